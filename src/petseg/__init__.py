@@ -1,0 +1,39 @@
+"""Find and outline tumours in whole-body PET/CT."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from petseg.delineation.delineate import delineate as delineate
+    from petseg.errors import InputError as InputError
+    from petseg.evaluation.evaluate import evaluate as evaluate
+    from petseg.io.loading import load as load
+    from petseg.reporting.measures import measure as measure
+    from petseg.segmentation import segment as segment
+    from petseg.study import Study as Study
+    from petseg.volume import Volume as Volume
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `petseg --help` and the evaluator do not pay for the networks.
+_HOMES = {
+    "InputError": "errors",
+    "Study": "study",
+    "Volume": "volume",
+    "delineate": "delineation.delineate",
+    "evaluate": "evaluation.evaluate",
+    "load": "io.loading",
+    "measure": "reporting.measures",
+    "segment": "segmentation",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'petseg' has no attribute {name!r}")
+    return getattr(import_module(f"petseg.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The contracts of grand-challenge.org and autoPET."""

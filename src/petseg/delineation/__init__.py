@@ -1,0 +1,1 @@
+"""One click, one lesion: a method a file."""

@@ -1,0 +1,1 @@
+"""The sliding-window engine: prepare, choose windows, run a back end, restore."""

@@ -1,0 +1,1 @@
+"""A model is a card and its weights: reading, storing and importing them."""

@@ -1,0 +1,89 @@
+"""The card: everything the engine needs to know of a model, so that it never asks for its name."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from petseg.networks.specs import NetworkSpec, Strict, Triple
+
+Millimetres = Annotated[float, Field(ge=0.1, le=50)]
+Logit = Annotated[int, Field(ge=0)]
+
+
+class Channel(Strict):
+    """One input of the network. Its values are clipped, compressed, shifted and divided, in that order."""
+
+    source: Literal["pet", "ct", "tumor_clicks", "background_clicks"]
+    clip: tuple[float, float] | None = None
+    log_knee: PositiveFloat | None = None
+    """Compress to log(1 + max(value, 0) / log_knee)."""
+    mean: float | Literal["scan", "window"] = 0.0
+    std: PositiveFloat | Literal["scan"] = 1.0
+    nonzero_only: bool = False
+    """Take the scan's statistics where any channel is not zero, and leave the rest 0 (nnU-Net's mask)."""
+    optional: bool = False
+    """The network was trained to read zeros, after normalisation, as "no such image"."""
+    blur_voxels: float = Field(0.0, ge=0, le=50)
+    """For clicks: sigma of the Gaussian that spreads each unit impulse on the PET's grid."""
+
+
+class Head(Strict):
+    """A voxel is lesion where logit `lesion` beats every one of `rivals`, or 0 if there are none."""
+
+    lesion: Logit = 1
+    rivals: tuple[Logit, ...] = (0,)
+
+
+class Card(Strict):
+    format: Literal[1] = 1
+    name: str
+    description: str = ""
+    trained_on: str = ""
+    licence: str = ""
+    scores: str = ""
+
+    channels: tuple[Channel, ...] = Field(min_length=1)
+    voxel_order: str
+    """As `Grid.voxel_order`. The spacing, window and mirror axes are (z, y, x) in this order."""
+    spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
+    preparation: Literal["area", "nnunet-v1", "nnunet-v2"] = "area"
+    """`area` averages voxels and then normalises; the others copy nnU-Net's cropping and cubic resampling."""
+
+    network: NetworkSpec
+    logits: int = Field(2, ge=1, le=512)
+    head: Head = Head()
+    ct_head: Head | None = None
+    """A second mask that outlines the lesion as CT shows it."""
+    averaging: Literal["logits", "probabilities"] = "logits"
+
+    folds: tuple[Annotated[str, Field(pattern=r"^\w+$")], ...] = Field(min_length=1)
+    window: Triple
+    step: float = Field(0.5, ge=0.1, le=1)
+    """The distance between windows, as a share of their size."""
+    mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
+    """The axes that training mirrored, and so the ones that inference may."""
+    mirror: bool = False
+
+    @field_validator("voxel_order")
+    @classmethod
+    def _one_letter_an_axis(cls, order: str) -> str:
+        if len(order) != 3 or not all(set(order) & set(pair) for pair in ("LR", "AP", "SI")):
+            raise ValueError("must hold one of L and R, one of A and P, and one of S and I")
+        return order
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if any(max((head.lesion, *head.rivals)) >= self.logits for head in self.heads):
+            raise ValueError(f"a head names a logit that is not among the network's {self.logits}")
+        multiple = self.network.window_multiple
+        if any(side % factor for side, factor in zip(self.window, multiple, strict=True)):
+            raise ValueError(f"the sides of the window must be multiples of {multiple}")
+        return self
+
+    @property
+    def heads(self) -> tuple[Head, ...]:
+        return (self.head, self.ct_head) if self.ct_head else (self.head,)
+
+    @property
+    def takes_clicks(self) -> bool:
+        return any(channel.source.endswith("clicks") for channel in self.channels)

@@ -1,0 +1,48 @@
+"""From a card's description to a torch module, and its weights in and out."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from petseg.errors import InputError
+from petseg.grid import Array
+from petseg.networks.specs import NetworkSpec
+from petseg.networks.unet import build_unet
+
+
+def build_network(spec: NetworkSpec, channels: int, logits: int) -> nn.Module:
+    """A module from (batch, channels, z, y, x) to (batch, logits, z, y, x)."""
+    return build_unet(spec, channels, logits)
+
+
+def named_tensors(network: nn.Module) -> dict[str, Tensor]:
+    """Each parameter and statistic once; `state_dict` lists those of nnU-Net's networks up to four times."""
+    tensors = dict(network.named_parameters()) | dict(network.named_buffers())
+    return {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point()}
+
+
+def weights_of(network: nn.Module) -> dict[str, Array]:
+    return {
+        name: tensor.detach().cpu().contiguous().numpy().copy()
+        for name, tensor in named_tensors(network).items()
+    }
+
+
+def needed_weights(network: nn.Module, weights: Mapping[str, Array]) -> dict[str, Array]:
+    """The weights that the network uses. Refuses to leave any of its own random."""
+    shapes = {name: tuple(tensor.shape) for name, tensor in named_tensors(network).items()}
+    unfit = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape]
+    if unfit:
+        raise InputError(
+            f"The weights do not fit the network: {len(unfit)} are missing or of another shape, "
+            f"{unfit[0]} first. Use the weights and the description of one and the same model."
+        )
+    return {name: weights[name] for name in shapes}
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, Array]) -> None:
+    tensors = named_tensors(network)
+    with torch.no_grad():
+        for name, values in needed_weights(network, weights).items():
+            tensors[name].copy_(torch.tensor(values))

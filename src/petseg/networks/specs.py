@@ -1,0 +1,64 @@
+"""What a card says of its network. Reading these needs no torch."""
+
+from math import prod
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Count = Annotated[int, Field(ge=1, le=4096)]
+Triple = tuple[Count, Count, Count]
+
+
+class Strict(BaseModel):
+    """Data from a file: an unknown key is an error, since it may be a misspelt one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class UNetSpec(Strict):
+    """nnU-Net's plain or residual-encoder U-Net. Each tuple has an entry a stage, finest first."""
+
+    kind: Literal["unet"] = "unet"
+    features: tuple[Count, ...] = Field(min_length=2, max_length=10)
+    kernels: tuple[Triple, ...]
+    strides: tuple[Triple, ...]
+    encoder_blocks: tuple[Count, ...]
+    """Convolutions, or residual blocks if `residual`."""
+    decoder_blocks: tuple[Count, ...]
+    """One entry fewer, coarsest first, as in nnU-Net's plans."""
+    residual: bool = False
+    norm: Literal["instance", "batch"] = "instance"
+    upsampling_bias: bool = True
+    """nnU-Net v1's transposed convolutions have none."""
+
+    @classmethod
+    def vanilla(cls, *features: int) -> Self:
+        """Ye et al.'s layout: two 3 x 3 x 3 convolutions a stage, and every stage halves the grid."""
+        stages = len(features)
+        return cls(
+            features=features,
+            kernels=((3, 3, 3),) * stages,
+            strides=((1, 1, 1),) + ((2, 2, 2),) * (stages - 1),
+            encoder_blocks=(2,) * stages,
+            decoder_blocks=(2,) * (stages - 1),
+        )
+
+    @model_validator(mode="after")
+    def _one_entry_a_stage(self) -> Self:
+        lengths = {
+            len(self.kernels),
+            len(self.strides),
+            len(self.encoder_blocks),
+            len(self.decoder_blocks) + 1,
+        }
+        if lengths != {len(self.features)}:
+            raise ValueError("kernels, strides and blocks must have one entry for each stage in features")
+        return self
+
+    @property
+    def window_multiple(self) -> tuple[int, ...]:
+        """What each side of a window must be divisible by."""
+        return tuple(prod(axis) for axis in zip(*self.strides, strict=True))
+
+
+NetworkSpec = UNetSpec

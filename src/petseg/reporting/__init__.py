@@ -1,0 +1,1 @@
+"""Lesion measures, pictures and pages."""

@@ -1,0 +1,1 @@
+"""Phantoms, recipes and the training loops."""

@@ -1,0 +1,112 @@
+"""An array with its geometry."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from petseg.errors import InputError
+from petseg.grid import Array, Box, Grid, Vector
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    array: Array
+    """Indexed (z, y, x), as SimpleITK gives it."""
+    grid: Grid
+    source: str = "the image"
+    """What messages call this volume: its file, if it has one."""
+
+    def __post_init__(self) -> None:
+        if self.array.ndim != 3 or self.array.shape != self.grid.shape:
+            raise InputError(
+                f"{self.source} has the shape {self.array.shape}. Give one 3D image that fills its grid."
+            )
+
+    @classmethod
+    def from_array(cls, array: Array, spacing_mm: Vector) -> Self:
+        """An array indexed (z, y, x) towards the head, the back and the patient's left."""
+        if len(spacing_mm) != 3 or not all(0 < mm < np.inf for mm in spacing_mm):
+            raise InputError(
+                f"The spacing {spacing_mm} is not usable. Give three lengths in mm, as (z, y, x)."
+            )
+        return cls(array, Grid(array.shape, tuple(map(float, spacing_mm))))
+
+    @classmethod
+    def from_sitk(cls, image: "sitk.Image", source: str = "the image") -> Self:
+        import SimpleITK as sitk
+
+        axes = image.GetDimension()
+        directions = np.reshape(image.GetDirection(), (axes, axes)).T[2::-1, :3]
+        grid = Grid(
+            image.GetSize()[2::-1],
+            image.GetSpacing()[2::-1],
+            image.GetOrigin()[:3],
+            tuple(map(tuple, directions.tolist())),
+        )
+        array = sitk.GetArrayFromImage(image)
+        return cls(array[0] if axes == 4 and len(array) == 1 else array, grid, source)
+
+    def to_sitk(self) -> "sitk.Image":
+        import SimpleITK as sitk
+
+        image = sitk.GetImageFromArray(self.array.view(np.uint8) if self.array.dtype == bool else self.array)
+        image.SetSpacing(self.grid.spacing_mm[::-1])
+        image.SetOrigin(self.grid.origin_mm)
+        image.SetDirection(np.array(self.grid.directions[::-1]).T.ravel().tolist())
+        return image
+
+    def with_array(self, array: Array) -> "Volume":
+        return Volume(array, self.grid, self.source)
+
+    def cropped(self, box: Box) -> "Volume":
+        return Volume(self.array[box], self.grid.cropped(box), self.source)
+
+    def turned_to(self, target: str | Grid) -> "Volume":
+        """A view of the same voxels in a voxel order such as "LPS", or in another grid's."""
+        turn = self.grid.turn_to(target)
+        return Volume(turn(self.array), self.grid.turned(turn), self.source)
+
+    def aligned_to(self, other: "Volume") -> "Volume":
+        """The same voxels in the other's order. Refuses a volume that lies on another grid."""
+        turned = self.turned_to(other.grid)
+        if not turned.grid.coincides_with(other.grid):
+            raise InputError(
+                f"{self.source} ({self.grid}) and {other.source} ({other.grid}) lie on different grids. "
+                "Resample the first onto the second, or check that they belong to the same scan."
+            )
+        return Volume(turned.array, other.grid, self.source)
+
+    def resampled_to(self, grid: Grid, outside: float, *, nearest: bool = False) -> "Volume":
+        """Values at another grid's voxels, interpolated linearly unless `nearest`."""
+        turned = self.turned_to(grid)
+        if turned.grid.coincides_with(grid):
+            return Volume(turned.array, grid, self.source)
+        import SimpleITK as sitk
+
+        near = self.cropped(self._box_around(grid))
+        resampled = sitk.Resample(
+            near.to_sitk(),
+            size=grid.shape[::-1],
+            interpolator=sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear,
+            outputOrigin=grid.origin_mm,
+            outputSpacing=grid.spacing_mm[::-1],
+            outputDirection=np.array(grid.directions[::-1]).T.ravel().tolist(),
+            defaultPixelValue=outside,
+            outputPixelType=sitk.sitkUnknown if nearest else sitk.sitkFloat32,
+        )
+        return Volume(sitk.GetArrayFromImage(resampled), grid, self.source)
+
+    def _box_around(self, grid: Grid) -> Box:
+        """The voxels that resampling to `grid` reads, so that a small target costs little."""
+        corners = self.grid.to_indices(grid.corners_mm())
+        last = np.array(self.grid.shape) - 1
+        lows = np.clip(np.floor(corners.min(axis=0)), 0, last).astype(int)
+        highs = np.clip(np.ceil(corners.max(axis=0)), 0, last).astype(int)
+        return tuple(map(slice, lows.tolist(), (highs + 1).tolist()))
+
+    def __repr__(self) -> str:
+        return f"Volume({self.array.dtype}, {self.grid})"
