@@ -1,0 +1,105 @@
+"""A network while it learns: one step, the average of its weights, and its checkpoint."""
+
+import json
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from petseg.grid import Array
+from petseg.io.outputs import atomically
+from petseg.networks.build import named_tensors
+from petseg.training.schedule import Schedule
+
+Loss = Callable[..., Tensor]
+"""Called with the network's logits and then every array of the batch but the first."""
+
+_GRADIENT_NORM_LIMIT = 12.0  # nnU-Net's
+
+
+class Learner:
+    def __init__(self, network: nn.Module, loss: Loss, schedule: Schedule, device: torch.device) -> None:
+        self.network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.averaged = deepcopy(network) if schedule.averaging_steps > 1 else network
+        self._loss, self._schedule, self._device = loss, schedule, device
+        self._optimiser = _optimiser(network, schedule)
+        self._on_gpu = device.type == "cuda"
+        self._scaler = torch.GradScaler(device.type, enabled=self._on_gpu)
+
+    def learn(self, step: int, batch: Sequence[Array | Tensor]) -> float:
+        """Take one step, and return the loss before it."""
+        inputs, *targets = (torch.as_tensor(array).to(self._device) for array in batch)
+        self._optimiser.param_groups[0]["lr"] = self._schedule.learning_rate_at(step)
+        self._optimiser.zero_grad()
+        self.network.train()
+        with torch.autocast(self._device.type, enabled=self._on_gpu):
+            logits = self.network(inputs.contiguous(memory_format=torch.channels_last_3d))
+        loss = self._loss(logits.float(), *targets)
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self._optimiser)
+        nn.utils.clip_grad_norm_(self.network.parameters(), _GRADIENT_NORM_LIMIT)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        if self.averaged is not self.network:
+            self._average(step)
+        return loss.item()
+
+    @torch.no_grad()
+    def _average(self, step: int) -> None:
+        memory = min(self._schedule.averaging_steps, 1 + step / 10)  # so the random start is soon forgotten
+        current = named_tensors(self.network)
+        for name, average in named_tensors(self.averaged).items():
+            average.lerp_(current[name], 1 / memory)
+
+    def save(self, path: Path, history: Any) -> None:
+        """Tensors and JSON alone, so that reading a checkpoint runs no code."""
+        tensors = self._weights() | {
+            f"optimiser/{index}/{name}": value
+            for index, moments in self._optimiser.state_dict()["state"].items()
+            for name, value in moments.items()
+        }
+        notes = {"format": 1, "history": history, "scaler": self._scaler.state_dict()}
+        with atomically(path) as draft:
+            packed = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
+            save_file(packed, draft, {"notes": json.dumps(notes)})
+
+    @torch.no_grad()
+    def restore(self, path: Path) -> Any:
+        """Take up the state that `save` wrote, and return its history."""
+        state = self._optimiser.state_dict()
+        parameters = self._optimiser.param_groups[0]["params"]
+        with safe_open(path, "pt") as saved:
+            for name, tensor in self._weights().items():
+                tensor.copy_(saved.get_tensor(name))
+            for key in (key for key in saved.keys() if key.startswith("optimiser/")):  # noqa: SIM118
+                _, index, name = key.split("/")
+                moment = saved.get_tensor(key)
+                if moment.ndim:  # fused optimisers need each moment laid out in memory like its parameter
+                    moment = torch.empty_like(parameters[int(index)]).copy_(moment)
+                state["state"].setdefault(int(index), {})[name] = moment
+            notes = json.loads(saved.metadata()["notes"])
+        self._optimiser.load_state_dict(state)
+        if notes["scaler"]:
+            self._scaler.load_state_dict(notes["scaler"])
+        return notes["history"]
+
+    def _weights(self) -> dict[str, Tensor]:
+        roles = {self.averaged: "averaged", self.network: "network"}
+        return {
+            f"{role}/{name}": tensor
+            for network, role in roles.items()
+            for name, tensor in named_tensors(network).items()
+        }
+
+
+def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    shared: dict[str, Any] = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
+    if schedule.optimiser == "sgd":
+        return torch.optim.SGD(network.parameters(), momentum=schedule.momentum, nesterov=True, **shared)
+    adam = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
+    return adam(network.parameters(), betas=(schedule.momentum, 0.999), fused=True, **shared)
