@@ -1,0 +1,45 @@
+"""The methods by name. A method's module is imported only when it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from petseg.errors import InputError
+
+if TYPE_CHECKING:
+    from petseg.delineation.site import Outline, Site
+    from petseg.study import Study
+
+
+@dataclass(frozen=True)
+class Method:
+    """`module` holds `outline(site, **options) -> Outline`."""
+
+    module: str
+    options: Mapping[str, object] = field(default_factory=dict)
+    needs_ct: bool = False
+
+    def __call__(self, site: "Site") -> "Outline":
+        return import_module(f"petseg.delineation.{self.module}").outline(site, **self.options)
+
+
+_THRESHOLDS = ("rg40", "rg50", "adaptive", "suv2.5", "suv4", "max41", "a50", "mv2", "mv3")
+
+DEFAULT_METHOD = "a50"
+METHODS = {
+    **{rule: Method("thresholds", {"rule": rule}) for rule in _THRESHOLDS},
+}
+
+
+def find_method(name: str, study: "Study | None" = None) -> Method:
+    """Refuses an unknown name and, given the study, a method that lacks its CT."""
+    method = METHODS.get(name.lower())
+    if method is None:
+        raise InputError(f"There is no method called {name!r}. Choose one of {', '.join(METHODS)}.")
+    if method.needs_ct and study and study.ct is None:
+        raise InputError(
+            f"The method {name} works on CT, and {study.pet.source} came without one. "
+            f"Give the CT, or choose a method that needs only PET, such as {DEFAULT_METHOD}."
+        )
+    return method
