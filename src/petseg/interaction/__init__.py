@@ -1,0 +1,1 @@
+"""Correcting a mask click by click, and the challenge's simulation of it."""
