@@ -1,0 +1,7 @@
+"""Generated PET/CT patients with known lesions, for training, demos and tests."""
+
+from petseg.training.phantoms.phantom import Phantom, make_phantom
+from petseg.training.phantoms.scanner import Scanner
+from petseg.training.phantoms.tissues import Organ
+
+__all__ = ["Organ", "Phantom", "Scanner", "make_phantom"]

@@ -1,0 +1,143 @@
+"""A voxel grid on which shapes, given in millimetres, are painted with tissues."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
+
+from petseg.training.phantoms.fields import (
+    Box,
+    Floats,
+    axes_along,
+    box_around,
+    ellipsoid_depth,
+    smooth_noise,
+)
+from petseg.training.phantoms.tissues import AIR_HU, Tissue, Tracer, draw_materials
+
+_FINE_GRAIN_MM = 13
+_COARSE_GRAIN_MM = 38
+
+
+class Region(NamedTuple):
+    """Voxels in and just around a shape, with their depth under its surface."""
+
+    index: NDArray[np.intp]
+    depth_mm: Floats
+
+    def core(self, below_mm: float) -> "Region":
+        """What lies deeper than `below_mm`."""
+        return self.limited_to(self.depth_mm - below_mm)
+
+    def wall(self, thickness_mm: float) -> "Region":
+        """The outer layer."""
+        return self.limited_to(thickness_mm - self.depth_mm)
+
+    def limited_to(self, depth_mm: Floats) -> "Region":
+        """The intersection with another shape, given by its depth at this region's voxels."""
+        return Region(self.index, np.minimum(self.depth_mm, depth_mm))
+
+
+class Canvas:
+    """Activity, density and labels of one patient, in (z, y, x) order."""
+
+    def __init__(self, rng: Generator, tracer: Tracer, bounds_mm: Floats, voxel_mm: float) -> None:
+        self.rng = rng
+        self.voxel_mm = voxel_mm
+        self.origin_mm = bounds_mm[0]
+        self.shape = tuple(int(n) for n in np.ceil((bounds_mm[1] - bounds_mm[0]) / voxel_mm))
+        self.materials = draw_materials(rng, tracer)
+        self.suv = np.zeros(np.prod(self.shape), np.float32)
+        self.hu = np.full_like(self.suv, AIR_HU)
+        self.labels = np.zeros(self.suv.size, np.uint8)
+        self._fine = smooth_noise(rng, self.shape, _FINE_GRAIN_MM / voxel_mm).ravel()
+        self._coarse = smooth_noise(rng, self.shape, _COARSE_GRAIN_MM / voxel_mm).ravel()
+        self._deepest = np.full_like(self.suv, -np.inf)
+
+    def box(self, low_mm: Floats, high_mm: Floats) -> tuple[Box, list[Floats]]:
+        """The voxels between two corners, and their positions along each axis."""
+        low, high = ((mm - self.origin_mm) / self.voxel_mm for mm in (low_mm, high_mm))
+        box = box_around(low - 1, high + 1, self.shape)
+        steps = (np.arange(part.start, part.stop) * self.voxel_mm for part in box)
+        return box, [start + step for start, step in zip(self.origin_mm, steps, strict=True)]
+
+    def region(self, box: Box, depth_mm: Floats) -> Region:
+        """The region that a dense block of depths describes."""
+        near = np.nonzero(depth_mm > -self.voxel_mm / 2)
+        z, y, x = (at + part.start for at, part in zip(near, box, strict=True))
+        return Region((z * self.shape[1] + y) * self.shape[2] + x, depth_mm[near])
+
+    def positions_mm(self, index: NDArray[np.intp]) -> Floats:
+        """Where voxels lie, one row each."""
+        voxels = np.column_stack(np.unravel_index(index, self.shape))
+        positions: Floats = self.origin_mm + voxels * self.voxel_mm
+        return positions
+
+    def ellipsoid(self, centre_mm: Floats, radii_mm: ArrayLike, along: ArrayLike = (1, 0, 0)) -> Region:
+        """An ellipsoid whose first radius points `along` a direction."""
+        radii, axes = np.broadcast_to(np.asarray(radii_mm, float), 3), axes_along(along)
+        reach = np.linalg.norm(axes * radii[:, None], axis=0)
+        box, positions = self.box(centre_mm - reach, centre_mm + reach)
+        offsets = [at - centre for at, centre in zip(positions, centre_mm, strict=True)]
+        return self.region(box, ellipsoid_depth(offsets, radii, axes))
+
+    def tube(self, path_mm: Floats, radii_mm: ArrayLike) -> Region:
+        """A tube through points, with its radius running evenly through `radii_mm`."""
+        radii = np.atleast_1d(np.asarray(radii_mm, float))
+        arc = np.r_[0, np.linalg.norm(np.diff(path_mm, axis=0), axis=1).cumsum()]
+        at = np.linspace(0, arc[-1], int(arc[-1] / max(2.5, radii.mean() / 2)) + 2)
+        centres = np.column_stack([np.interp(at, arc, column) for column in path_mm.T])
+        return self.balls(centres, np.interp(at, np.linspace(0, arc[-1], len(radii)), radii))
+
+    def balls(self, centres_mm: Floats, radii_mm: Floats) -> Region:
+        """The union of many balls."""
+        centres = ((centres_mm - self.origin_mm) / self.voxel_mm).astype(np.float32)
+        reach = int(radii_mm.max() / self.voxel_mm) + 1
+        voxels = np.rint(centres).astype(int)[:, :, None] + np.arange(-reach, reach + 1)
+        squares = (voxels.astype(np.float32) - centres[:, :, None]) ** 2
+        squares[(voxels < 0) | (voxels >= np.array(self.shape)[:, None])] = np.inf
+        strides = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])
+        distance = np.sqrt(_outer_sum(squares)) * self.voxel_mm
+        depth = radii_mm.astype(np.float32)[:, None, None, None] - distance
+        near = depth > -self.voxel_mm / 2
+        return self.union(Region(_outer_sum(voxels * strides[:, None])[near], depth[near]))
+
+    def union(self, *regions: Region) -> Region:
+        """Each voxel of any region, at its greatest depth."""
+        index = np.concatenate([region.index for region in regions])
+        depth = np.concatenate([region.depth_mm for region in regions], dtype=np.float32)
+        np.maximum.at(self._deepest, index, depth)
+        deepest = depth == self._deepest[index]
+        self._deepest[index] = -np.inf
+        return Region(index[deepest], depth[deepest])
+
+    def texture(self, region: Region, *, fine: bool) -> Floats:
+        """A fresh random field of unit variance on a region."""
+        field = self._fine if fine else self._coarse
+        return field.take(region.index + self.rng.integers(field.size), mode="wrap")
+
+    def paint(
+        self,
+        region: Region,
+        tissue: Tissue,
+        *,
+        gain: float = 1.0,
+        mottle: float = 0.06,
+        patchiness: float = 0.08,
+    ) -> None:
+        """Lay a tissue over what is there; `mottle` and `patchiness` vary its log uptake."""
+        region = Region(*(part[region.depth_mm > -self.voxel_mm / 2] for part in region))
+        organ, suv, hu = self.materials[tissue]
+        index, cover = region.index, np.minimum(region.depth_mm / self.voxel_mm + 0.5, 1)
+        fine, coarse = self.texture(region, fine=True), self.texture(region, fine=False)
+        variation = np.exp(np.minimum(mottle * fine + patchiness * coarse, 1.2))
+        self.suv[index] += cover * (gain * suv * variation - self.suv[index])
+        if hu is not None:
+            self.hu[index] += cover * (hu + (6 + 0.12 * max(hu, 0)) * fine - self.hu[index])
+        self.labels[index[cover > 0.4]] = organ
+
+
+def _outer_sum(parts: NDArray[np.generic]) -> NDArray[np.float32]:
+    """For each ball, the sum of its z, y and x terms over the cube that they span."""
+    return parts[:, 0, :, None, None] + parts[:, 1, None, :, None] + parts[:, 2, None, None, :]

@@ -1,0 +1,42 @@
+"""Patterns of disease: which lesions a patient has, and where."""
+
+import numpy as np
+from numpy.random import Generator
+
+from petseg.training.phantoms.body import Body
+from petseg.training.phantoms.fields import Floats, log_uniform
+from petseg.training.phantoms.lesions import Lesion, draw_uptake
+from petseg.training.phantoms.scene import View
+from petseg.training.phantoms.sites import Site
+
+
+def draw_site(rng: Generator, body: Body, view: View | None = None) -> tuple[Site, Floats] | None:
+    """A site and a point of it, by how common tumours are there; None if the view shows none."""
+    visible = {
+        site: points if view is None else points[view.contains(points)]
+        for site, points in body.sites_mm.items()
+    }
+    shares = np.array(
+        [
+            (site.value.fdg_share if body.tracer == "fdg" else site.value.psma_share)
+            * len(points)
+            / len(body.sites_mm[site])
+            for site, points in visible.items()
+        ]
+    )
+    if not shares.any():
+        return None
+    site = list(visible)[rng.choice(len(shares), p=shares / shares.sum())]
+    return site, rng.choice(visible[site])
+
+
+def draw_lesions(rng: Generator, body: Body, view: View, site: Site, point_mm: Floats) -> list[Lesion]:
+    """One lesion, or a chain of nodes that starts at the point."""
+    radius_mm = log_uniform(rng, *site.value.radius_mm)
+    suv = draw_uptake(rng, radius_mm, psma=body.tracer == "psma")
+    lesions = [Lesion(view.voxels(point_mm), radius_mm, suv)]
+    while site.value.spreads and rng.random() < 0.5:
+        point_mm = point_mm + rng.normal(0, (1.3, 0.5, 0.5)) * (radius_mm + 8)
+        radius_mm = max(4.5, lesions[0].radius_mm * rng.uniform(0.5, 1.1))
+        lesions.append(Lesion(view.voxels(point_mm), radius_mm, suv * rng.uniform(0.6, 1.2)))
+    return lesions

@@ -1,0 +1,109 @@
+"""Tumours: their shape, their uptake, and the outline that a reader would give them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from petseg.training.phantoms.fields import (
+    FWHM_PER_SIGMA,
+    Box,
+    Floats,
+    axes_along,
+    blur,
+    box_around,
+    ellipsoid_depth,
+    log_uniform,
+    smooth_noise,
+)
+from petseg.training.phantoms.scene import Scene
+from petseg.training.phantoms.tissues import AIR_HU, Organ
+
+# Whether tumour can take an organ's place. It grows up to the others and stops.
+_YIELDS = ~np.isin(np.arange(len(Organ)), [Organ.AIR, Organ.BRAIN, Organ.HEART, Organ.KIDNEY, Organ.BLADDER])
+_LARGE_RADIUS_MM = 20
+
+
+class Lesion(NamedTuple):
+    """A tumour before blur. `texture`, if given, is a real tumour's uptake on its own grid."""
+
+    centre_voxel: Floats
+    radius_mm: float
+    suv: float
+
+
+def add_lesion(rng: Generator, scene: Scene, lesion: Lesion, fwhm_mm: float) -> None:
+    """Grow a lobed, uneven and perhaps necrotic tumour in the scene."""
+    stretch = np.exp(rng.normal(0, 0.2, 3))
+    radii = lesion.radius_mm * np.sort(stretch / stretch.prod() ** (1 / 3))[::-1]
+    reach = (1.3 * radii[0] + fwhm_mm) / scene.spacing_mm
+    box = box_around(lesion.centre_voxel - reach, lesion.centre_voxel + reach, scene.suv.shape)
+    shape = scene.suv[box].shape
+    if min(shape) < 2:
+        return
+    offsets = [
+        (np.arange(part.start, part.stop) - centre) * step
+        for part, centre, step in zip(box, lesion.centre_voxel, scene.spacing_mm, strict=True)
+    ]
+    depth = ellipsoid_depth(offsets, radii, axes_along(rng.normal(0, (1.5, 1, 1))))
+    grain = np.maximum(lesion.radius_mm * rng.uniform(0.6, 1.2) / scene.spacing_mm, 1)
+    depth += smooth_noise(rng, shape, grain) * lesion.radius_mm * rng.uniform(0.03, 0.22)
+    cover = np.clip(depth / float(scene.spacing_mm.mean()) + 0.5, 0, 1)
+    uptake = _uptake(rng, depth, lesion, scene.spacing_mm)
+    implant(rng, scene, box, cover, uptake, fwhm_mm)
+
+
+def _uptake(rng: Generator, depth_mm: Floats, lesion: Lesion, spacing_mm: Floats) -> Floats:
+    grain = rng.uniform(9, 12 + lesion.radius_mm / 2) / spacing_mm
+    unevenness = smooth_noise(rng, depth_mm.shape, grain)
+    uptake = lesion.suv * np.exp(unevenness * rng.uniform(0.05, 0.4))
+    if rng.random() < 0.35:  # fades towards the edge
+        uptake *= np.clip(0.55 + depth_mm / lesion.radius_mm, 0.55, 1.3)
+    if lesion.radius_mm > 13 and rng.random() < min(0.5, lesion.radius_mm / 70):
+        rim_mm = rng.uniform(6, 6 + lesion.radius_mm / 3) * (1 + 0.45 * unevenness)
+        uptake *= 1 - rng.uniform(0.6, 0.95) * np.clip((depth_mm - rim_mm) / 6, 0, 1)
+    result: Floats = uptake
+    return result
+
+
+def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Floats, fwhm_mm: float) -> None:
+    """Replace a share `cover` of the tissue in `box` by tumour, made just visible if too faint."""
+    cover = cover * _YIELDS[scene.labels[box]]
+    volume_mm3 = float(cover.sum() * scene.spacing_mm.prod())
+    if volume_mm3 < 100:
+        return
+    seen = blur(cover, fwhm_mm / FWHM_PER_SIGMA / scene.spacing_mm)
+    recovery = float(seen.max())
+    healthy = scene.labels[box] != Organ.LESION
+    background = float((scene.suv[box] * seen * healthy).sum() / seen.sum())
+    mean_suv = float((uptake * cover).sum() / cover.sum())
+    large = volume_mm3 > 4.2 * _LARGE_RADIUS_MM**3
+    faintest = max(1.5, 1.8 * background) if large else max(2.2, 1.9 * background, background + 1.4)
+    suv = max(mean_suv, background + (faintest * rng.uniform(1, 1.3) - background) / recovery)
+    scene.suv[box] += cover * (uptake * (suv / mean_suv) - scene.suv[box])
+    outline = _outline(seen / recovery, suv * recovery, background)
+    scene.lesion[box] = np.maximum(scene.lesion[box], outline)
+    _show_on_ct(rng, scene, box, cover)
+    scene.labels[box][outline > 0.5] = Organ.LESION
+
+
+def _outline(relative: Floats, peak_suv: float, background_suv: float) -> Floats:
+    """Readers cut at about 40 % of the peak, and lower when SUV 4 lies further out."""
+    level = np.clip((max(4, 1.6 * background_suv) - background_suv) / peak_suv, 0.22, 0.4)
+    outline: Floats = np.clip(0.5 + (relative - float(level)) / (1.1 * float(level)), 0, 1)
+    return outline
+
+
+def _show_on_ct(rng: Generator, scene: Scene, box: Box, cover: Floats) -> None:
+    """Soft tissue, except that bone may look normal, dense or eaten away."""
+    change = rng.uniform(15, 75) - AIR_HU - scene.density[box]
+    in_bone = scene.labels[box] == Organ.BONE
+    change[in_bone] = rng.choice([0, 0, 250, -150])
+    scene.density[box] += cover * change * (1 if rng.random() < 0.85 else rng.random())
+
+
+def draw_uptake(rng: Generator, radius_mm: float, *, psma: bool) -> float:
+    """A lesion's mean SUV before blur."""
+    if psma:
+        return log_uniform(rng, 4, 60, 1.2)
+    return log_uniform(rng, 1.8 if radius_mm > _LARGE_RADIUS_MM else 3.5, 24)
