@@ -1,0 +1,183 @@
+"""One prediction against its truth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+
+import numpy as np
+
+from petseg.evaluation.editions import Edition
+from petseg.evaluation.overlap import Fates, Lesions, find_lesions, meet
+from petseg.evaluation.surfaces import surface_distances_mm
+from petseg.grid import Array
+from petseg.io.loading import ImageLike
+from petseg.io.masks import read_mask
+
+MATCHING_IOU = 0.1
+METRICS = (
+    "dsc",
+    "fpv_ml",
+    "fnv_ml",
+    "lesion_f1",
+    "sensitivity",
+    "ppv",
+    "accuracy_score",
+    "jaccard",
+    "volume_ratio",
+    "centre_distance_mm",
+    "assd_mm",
+    "hausdorff_mm",
+    "hausdorff95_mm",
+)
+
+
+def evaluate(prediction: ImageLike, truth: ImageLike, edition: Edition | str = Edition.I) -> "Evaluation":
+    """Score a mask as autoPET does. The masks may differ in voxel order, but not in grid."""
+    reference = read_mask(truth)
+    return Evaluation.of(
+        find_lesions(read_mask(prediction, like=reference)), find_lesions(reference), edition
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Every metric, worked out when it is read. NaN means that the case is left out of that metric's mean."""
+
+    predicted: Fates
+    true: Fates
+    edition: Edition
+
+    @classmethod
+    def of(cls, prediction: Lesions, truth: Lesions, edition: Edition | str) -> "Evaluation":
+        return cls(*meet(prediction, truth), Edition(edition))
+
+    @property
+    def dsc(self) -> float:
+        return self._share(2 * self._shared, self._predicted + self._true)
+
+    @property
+    def fpv_ml(self) -> float:
+        """The volume of the predicted lesions that touch no true one."""
+        return self.predicted.untouched_ml
+
+    @property
+    def fnv_ml(self) -> float:
+        """The volume of the true lesions that touch no predicted one."""
+        return self.true.untouched_ml if self._true else self.edition.tumour_free_fnv_ml
+
+    @property
+    def lesion_f1(self) -> float:
+        """Edition V's detection metric, in which one lesion may match several."""
+        found = int((self.true.best_iou >= MATCHING_IOU).sum())
+        false_alarms = int((self.predicted.best_iou < MATCHING_IOU).sum())
+        return self._share(2 * found, found + len(self.true.best_iou) + false_alarms)
+
+    @property
+    def sensitivity(self) -> float:
+        return self._share(self._shared, self._true)
+
+    @property
+    def ppv(self) -> float:
+        return self._share(self._shared, self._predicted)
+
+    @property
+    def accuracy_score(self) -> float:
+        """Zhong's "Score"."""
+        return (self.sensitivity + self.ppv) / 2
+
+    @property
+    def jaccard(self) -> float:
+        return self._share(self._shared, self._predicted + self._true - self._shared)
+
+    @property
+    def volume_ratio(self) -> float:
+        return self._share(self._predicted, self._true)
+
+    @property
+    def centre_distance_mm(self) -> float:
+        if not (self._predicted and self._true):
+            return nan
+        return float(np.linalg.norm(_centre_mm(self.predicted.lesions) - _centre_mm(self.true.lesions)))
+
+    @property
+    def assd_mm(self) -> float:
+        return float(np.concatenate(self._distances_mm).mean())
+
+    @property
+    def hausdorff_mm(self) -> float:
+        return float(np.concatenate(self._distances_mm).max())
+
+    @property
+    def hausdorff95_mm(self) -> float:
+        """The larger of the two directions' percentiles, as grand-challenge-metrics takes it."""
+        return float(max(np.percentile(one_way, 95, method="lower") for one_way in self._distances_mm))
+
+    def metrics(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in METRICS}
+
+    def lesions(self) -> list[dict[str, object]]:
+        """A row for each lesion of either mask, largest first: its outcome, size and centre."""
+        return [
+            *_lesion_rows(self.true, "truth", touched="found", untouched="missed"),
+            *_lesion_rows(self.predicted, "prediction", touched="confirmed", untouched="invented"),
+        ]
+
+    def __repr__(self) -> str:
+        return f"Evaluation(dsc={self.dsc:.4f}, fpv_ml={self.fpv_ml:.4f}, fnv_ml={self.fnv_ml:.4f})"
+
+    @property
+    def _predicted(self) -> int:
+        return len(self.predicted.lesions.voxels)
+
+    @property
+    def _true(self) -> int:
+        return len(self.true.lesions.voxels)
+
+    @property
+    def _shared(self) -> int:
+        return int(self.true.shared.sum())
+
+    def _share(self, part: int, whole: int) -> float:
+        """Undefined without a tumour. An empty prediction earns 0, so that giving up never lifts a mean."""
+        return part / max(whole, 1) if self._true else nan
+
+    @cached_property
+    def _distances_mm(self) -> tuple[Array, Array]:
+        if not (self._predicted and self._true):
+            return np.array([nan]), np.array([nan])
+        return surface_distances_mm(self.predicted.lesions, self.true.lesions)
+
+
+def _centre_mm(lesions: Lesions) -> Array:
+    return lesions.grid.to_mm(np.average(lesions.centres(), axis=0, weights=lesions.sizes))
+
+
+LESION_COLUMNS = (
+    "mask",
+    "outcome",
+    "volume_ml",
+    "overlap",
+    "best_iou",
+    "x",
+    "y",
+    "z",
+    "x_mm",
+    "y_mm",
+    "z_mm",
+)
+
+
+def _lesion_rows(fates: Fates, mask: str, touched: str, untouched: str) -> list[dict[str, object]]:
+    grid, sizes, centres = fates.lesions.grid, fates.lesions.sizes, fates.lesions.centres()
+    columns = (
+        np.full(len(sizes), mask),
+        np.where(fates.shared > 0, touched, untouched),
+        sizes * grid.voxel_ml,
+        fates.shared / sizes,
+        fates.best_iou,
+        *np.rint(centres).astype(int).T[::-1],
+        *grid.to_mm(centres).round(1).T,
+    )
+    largest_first = np.argsort(-sizes, kind="stable")
+    rows = zip(*(column[largest_first].tolist() for column in columns), strict=True)
+    return [dict(zip(LESION_COLUMNS, row, strict=True)) for row in rows]
