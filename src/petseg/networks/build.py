@@ -5,15 +5,29 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from petseg.errors import InputError
+from petseg.errors import InputError, require_extra
 from petseg.grid import Array
+from petseg.networks.coseg import CoSeg
+from petseg.networks.lesion_unet import LesionUNet
 from petseg.networks.specs import NetworkSpec
-from petseg.networks.unet import build_unet
 
 
 def build_network(spec: NetworkSpec, channels: int, logits: int) -> nn.Module:
     """A module from (batch, channels, z, y, x) to (batch, logits, z, y, x)."""
-    return build_unet(spec, channels, logits)
+    match spec.kind:  # the libraries behind two of the kinds take seconds to import
+        case "unet":
+            from petseg.networks.unet import build_unet
+
+            return build_unet(spec, channels, logits)
+        case "unetr":
+            require_extra("monai", "monai")
+            from petseg.networks.unetr import Unetr
+
+            return Unetr(spec, channels, logits)
+        case "coseg":
+            return CoSeg(spec.features, channels)
+        case "lesion-unet":
+            return LesionUNet(spec, channels, logits)
 
 
 def named_tensors(network: nn.Module) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Count = Annotated[int, Field(ge=1, le=4096)]
 Triple = tuple[Count, Count, Count]
+Patches = Annotated[Count, Field(multiple_of=16)]
 
 
 class Strict(BaseModel):
@@ -61,4 +62,48 @@ class UNetSpec(Strict):
         return tuple(prod(axis) for axis in zip(*self.strides, strict=True))
 
 
-NetworkSpec = UNetSpec
+class _Pooling(Strict):
+    features: tuple[Count, ...] = Field(min_length=2, max_length=10)
+    """One entry a stage, finest first. Every stage but the first halves the grid."""
+
+    @property
+    def window_multiple(self) -> tuple[int, ...]:
+        return (2 ** (len(self.features) - 1),) * 3
+
+
+class CoSegSpec(_Pooling):
+    """Zhong et al.'s coupled U-Nets: one for each channel, with two logits each."""
+
+    kind: Literal["coseg"] = "coseg"
+
+
+class LesionUNetSpec(_Pooling):
+    """Pfaehler et al.'s U-Net."""
+
+    kind: Literal["lesion-unet"] = "lesion-unet"
+    kernel: Literal[3, 5, 7] = 5
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+
+class UnetrSpec(Strict):
+    """MONAI's UNETR. Its position embedding fits one size of window alone."""
+
+    kind: Literal["unetr"] = "unetr"
+    window: tuple[Patches, Patches, Patches]
+    features: Count = 16
+    hidden: Count = 768
+    mlp: Count = 3072
+    heads: Count = 12
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.hidden % self.heads:
+            raise ValueError("hidden must be a multiple of heads")
+        return self
+
+    @property
+    def window_multiple(self) -> tuple[int, ...]:
+        return self.window
+
+
+NetworkSpec = Annotated[UNetSpec | CoSegSpec | LesionUNetSpec | UnetrSpec, Field(discriminator="kind")]
