@@ -1,0 +1,90 @@
+"""One run of a recipe: in a folder of its own, resumed if it was killed, and never overwritten."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from petseg.errors import InputError
+from petseg.io.outputs import write_text
+from petseg.models.model import Model
+from petseg.models.store import find_model
+from petseg.progress import Progress, silent
+from petseg.training.recipe import MODEL_FOLDER, Recipe, Run, find_recipes, read_recipe
+
+RUN_FILE = "run.json"
+
+
+def train(
+    recipe: str | PathLike[str] | Recipe,
+    data: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    start: str | PathLike[str] | Model | None = None,
+    fold: int | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> Model:
+    """Train in the folder `output`. Returns its `model`, or the model of `fold` while others are missing."""
+    recipe = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
+    run = Run(Path(data), Path(output), find_model(start) if start else None, fold, device, progress)
+    _refuse_unusable_folders(run)
+    settings = {
+        "format": 1,
+        "recipe": recipe.model_dump(mode="json"),
+        "start": run.start and run.start.card.name,
+    }
+    with exclusively(run.folder) if fold is None else nullcontext():
+        if not _has_begun(run.folder):
+            (run.folder / RUN_FILE).unlink(missing_ok=True)
+        record_once(run.folder / RUN_FILE, settings, "another recipe or start")
+        return recipe.train(run)
+
+
+def runs_of(name: str, output: Path | None) -> list[tuple[Recipe, Path]]:
+    """The recipes that a name stands for, each with its folder. Of several, those that are not finished."""
+    recipes = {path.stem: read_recipe(path) for path in find_recipes(name)}
+    if output and len(recipes) == 1:
+        return [(recipe, output) for recipe in recipes.values()]
+    runs = [(recipe, (output or Path("runs")) / stem) for stem, recipe in recipes.items()]
+    return [(recipe, folder) for recipe, folder in runs if not (folder / MODEL_FOLDER).exists()] or runs
+
+
+@contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another training is at work in {folder}. Wait for it, or stop it.") from None
+    with lock:
+        yield
+
+
+def record_once(path: Path, facts: Any, difference: str) -> None:
+    """Note what a run rests on, and refuse to resume it on anything else."""
+    text = json.dumps(facts, indent=2) + "\n"
+    if not path.exists():
+        write_text(path, text)
+    elif path.read_text("utf-8", errors="replace") != text:
+        raise InputError(
+            f"The run in {path.parent} began with {difference}, which {path.name} shows. "
+            "Go on with what it began with, or choose another output folder."
+        )
+
+
+def _refuse_unusable_folders(run: Run) -> None:
+    if not run.data.is_dir():
+        raise InputError(f"{run.data} is not a folder. Give the folder that holds the training data.")
+    if run.model_folder.exists():
+        raise InputError(f"{run.folder} holds a finished run. Choose another output folder.")
+    if _has_begun(run.folder) and not (run.folder / RUN_FILE).exists():
+        raise InputError(f"{run.folder} holds files that no training wrote. Choose a new output folder.")
+
+
+def _has_begun(folder: Path) -> bool:
+    """A run that was refused at its checks leaves nothing to hold the next one to."""
+    return any(path.name != RUN_FILE for path in folder.glob("[!.]*"))
