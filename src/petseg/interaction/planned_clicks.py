@@ -15,7 +15,7 @@ _SEED = 42
 
 
 def planned_clicks(suv: Array, truth: Array) -> Clicks:
-    """Ten clicks in the lesions and ten in the hottest uptake that is no lesion, in the order of the steps."""
+    """Ten clicks in the lesions and ten in the hottest other uptake, in the order of the steps."""
     hot = (suv > np.percentile(suv[truth == 0], _HOT_PERCENTILE)) & (truth == 0)
     rng = np.random.default_rng(_SEED)
     return Clicks(_clicks_in(truth != 0, rng, on_rim=True), _clicks_in(hot, rng, on_rim=False))

@@ -23,7 +23,7 @@ _BOUNDARY_SHARE = 0.2
 
 
 def next_scribble(prediction: Array, truth: Array, strategy: Strategy = "centerline") -> Clicks:
-    """The longer of a stroke through missed tumour and one through false tumour; none if there is no error."""
+    """The longer of a stroke through missed tumour and one through false tumour, if there is any."""
     tumor = _stroke_through(truth > prediction, strategy)
     background = _stroke_through(prediction > truth, strategy)
     return Clicks(tumor=tumor) if len(tumor) >= len(background) else Clicks(background=background)

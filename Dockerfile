@@ -1,0 +1,52 @@
+# Two images for grand-challenge.org: `algorithm` (the default) and `evaluator`. See docs/challenge.md.
+FROM python:3.11-slim-bookworm AS base
+ENV PIP_NO_CACHE_DIR=1 \
+    PIP_DISABLE_PIP_VERSION_CHECK=1 \
+    PIP_ROOT_USER_ACTION=ignore \
+    PYTHONUNBUFFERED=1 \
+    PETSEG_CACHE=/tmp/petseg
+RUN useradd --create-home --uid 1000 petseg && install -d -o petseg -g petseg /input /output
+WORKDIR /opt/app
+COPY requirements.txt ./
+
+
+FROM base AS wheel
+COPY pyproject.toml README.md LICENSE ./
+COPY src src
+COPY training training
+COPY weights weights
+RUN pip wheel --no-deps --wheel-dir /wheels .
+
+
+FROM base AS evaluator
+# Scoring runs no network, which saves 5 GB.
+RUN grep -Ev '^(cuda|dynamic-network|nvidia|openvino|timm|torch|triton)' requirements.txt > scoring.txt \
+    && pip install --no-deps --requirement scoring.txt
+COPY --from=wheel /wheels /wheels
+RUN pip install --no-deps /wheels/*.whl
+ARG EDITION=""
+ARG MISSING_AS_EMPTY=""
+ENV PETSEG_EDITION=${EDITION} \
+    PETSEG_MISSING_AS_EMPTY=${MISSING_AS_EMPTY}
+USER petseg
+ENTRYPOINT ["python", "-m", "petseg.challenge.evaluation"]
+
+
+FROM base AS algorithm
+RUN pip install --no-deps --requirement requirements.txt
+# torch's CUDA 13 needs driver 580. On an older one, NVIDIA's container runtime loads these libraries instead.
+COPY --from=nvidia/cuda:13.0.2-base-ubuntu24.04 /usr/local/cuda-13.0/compat /usr/local/cuda/compat
+COPY --from=wheel /wheels /wheels
+RUN pip install --no-deps /wheels/*.whl
+COPY process.py ./
+ARG API_METHOD=exec
+ARG TIME_LIMIT=""
+LABEL org.grand-challenge.api-method=${API_METHOD}
+ENV PETSEG_API_METHOD=${API_METHOD} \
+    PETSEG_TIME_LIMIT=${TIME_LIMIT} \
+    PETSEG_HOST=0.0.0.0 \
+    NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+USER petseg
+ENTRYPOINT ["python", "/opt/app/process.py"]

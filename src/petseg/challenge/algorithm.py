@@ -1,0 +1,61 @@
+"""The algorithm of the challenge image: a job's folder in, its mask out, within the time limit."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from petseg.challenge.job import Job, Task, visible_entries
+from petseg.inference.settings import Settings
+from petseg.models.model import Model
+from petseg.models.store import DEFAULT_MODEL, find_model
+from petseg.segmentation import Segmenter
+from petseg.volume import Volume
+
+MODEL_FOLDER = Path("/opt/ml/model")
+_BUDGET_SHARE = 0.8
+"""The rest of the limit is left for starting the container, for clicks and for the platform's copying."""
+
+
+def choose_model(given: str | None) -> Model:
+    """The model asked for, else the platform's unpacked archive, else the bundled one."""
+    if given is None and not visible_entries(MODEL_FOLDER):
+        return find_model(DEFAULT_MODEL)
+    return find_model(given or MODEL_FOLDER)
+
+
+def budgeted(task: Task, time_limit_s: float | None) -> Settings:
+    return Settings(time_budget_s=_BUDGET_SHARE * (time_limit_s or task.time_limit_s))
+
+
+def run_once(
+    input_folder: Path, output_folder: Path, model: str | None, time_limit_s: float | None, started: float
+) -> None:
+    job = Job.find(input_folder)
+    segmenter = Segmenter(choose_model(model), budgeted(job.task, time_limit_s))
+    segmentation = segmenter.run(job.load(), started=started)
+    deliver(job, segmentation.mask, segmentation.record, output_folder, started)
+
+
+def deliver(
+    job: Job, mask: Volume, record: Mapping[str, object], output_folder: Path, started: float
+) -> None:
+    job.write(mask, output_folder)
+    print(json.dumps(dict(record)))
+    print(f"Wrote {job.mask_path(output_folder)} after {time.monotonic() - started:.1f} s.", flush=True)
+
+
+@contextmanager
+def remarks_on_stdout() -> Iterator[None]:
+    """Send what libraries say on stderr to stdout, since the platform flags any job that wrote to stderr."""
+    stderr = os.dup(2)
+    os.dup2(1, 2)
+    try:
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(stderr, 2)
+        os.close(stderr)

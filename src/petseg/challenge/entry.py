@@ -1,0 +1,56 @@
+"""The command line of `process.py`. The image sets the same options through the environment."""
+
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from petseg.exits import clear_errors
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+class ApiMethod(StrEnum):
+    EXEC = "exec"
+    INVOKE = "invoke"
+
+
+@app.command()
+def process(
+    input_folder: Annotated[
+        Path, typer.Option("--input", help="Holds images/pet, images/ct and perhaps lesion-clicks.json.")
+    ] = Path("/input"),
+    output_folder: Annotated[Path, typer.Option("--output", help="Receives the mask.")] = Path("/output"),
+    model: Annotated[
+        str | None, typer.Option(help="A name or a folder, in place of /opt/ml/model or the bundled model.")
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(min=1, envvar="PETSEG_TIME_LIMIT", help="Seconds a case, in place of the edition's."),
+    ] = None,
+    api_method: Annotated[
+        ApiMethod,
+        typer.Option(envvar="PETSEG_API_METHOD", help="Run one case, or serve the platform's calls."),
+    ] = ApiMethod.EXEC,
+    host: Annotated[str, typer.Option(envvar="PETSEG_HOST", help="Where to serve.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 4743,
+) -> None:
+    """Segment a case of any autoPET edition, laid out as on grand-challenge.org."""
+    started = time.monotonic()
+    from petseg.challenge.algorithm import remarks_on_stdout, run_once
+
+    with remarks_on_stdout():
+        if api_method is ApiMethod.EXEC:
+            run_once(input_folder, output_folder, model, time_limit, started)
+            return
+        from petseg.challenge.server import Resident, Server
+
+        server = Server((host, port), Resident(input_folder, output_folder, model, time_limit))
+    server.serve_until_stopped()
+
+
+def main() -> None:
+    with clear_errors():
+        app(prog_name="process.py")

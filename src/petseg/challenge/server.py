@@ -1,0 +1,110 @@
+"""The platform's `invoke` method: a server that keeps the model, and the latest scan, loaded between jobs."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from socketserver import ThreadingTCPServer
+from threading import Lock
+
+from petseg.challenge.algorithm import budgeted, choose_model, deliver, remarks_on_stdout
+from petseg.challenge.job import INTERACTIVE, Job, Task
+from petseg.errors import InputError
+from petseg.interaction.session import Session
+from petseg.segmentation import Segmenter
+from petseg.study import Clicks
+
+_MAX_BODY_BYTES = 2**20
+
+
+class Resident:
+    """Answers as `run_once` does, but a job that differs from the last in its clicks costs only those."""
+
+    def __init__(
+        self, input_folder: Path, output_folder: Path, model: str | None, time_limit_s: float | None
+    ):
+        self._input_folder, self._output_folder = input_folder, output_folder
+        self._model, self._time_limit_s = choose_model(model), time_limit_s
+        self._segmenters: dict[Task, Segmenter] = {}
+        self._sessions: dict[tuple[Task, bytes], Session] = {}
+        self._segmenter(INTERACTIVE)
+
+    def invoke(self) -> None:
+        started = time.monotonic()
+        job = Job.find(self._input_folder)
+        scan = (job.task, job.images_digest())
+        if scan in self._sessions:
+            self._sessions[scan].answer(job.clicks or Clicks())
+        else:
+            self._sessions.clear()
+            self._sessions[scan] = Session(job.load(), self._segmenter(job.task), started)
+        session = self._sessions[scan]
+        deliver(job, session.mask, session.record, self._output_folder, started)
+
+    def _segmenter(self, task: Task) -> Segmenter:
+        if task not in self._segmenters:
+            settings = budgeted(task, self._time_limit_s)
+            self._segmenters[task] = Segmenter(self._model, settings, remember=self._model.card.takes_clicks)
+        return self._segmenters[task]
+
+
+class Server(ThreadingTCPServer):
+    """Not `HTTPServer`, which asks the name service about its own address."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, address: tuple[str, int], resident: Resident) -> None:
+        super().__init__(address, _Handler)
+        self.resident = resident
+        self.one_job_at_a_time = Lock()
+
+    def serve_until_stopped(self) -> None:
+        # As a container's first process, Python would otherwise ignore the request to stop.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with self, suppress(KeyboardInterrupt):
+            print(f"Listening on port {self.server_address[1]}.", flush=True)
+            self.serve_forever()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+
+    def do_GET(self) -> None:
+        self._reply(HTTPStatus.OK if self.path == "/health" else HTTPStatus.NOT_FOUND)
+
+    def do_POST(self) -> None:
+        self._skip_body()
+        if self.path != "/invoke":
+            self._reply(HTTPStatus.NOT_FOUND)
+            return
+        try:
+            with self.server.one_job_at_a_time, remarks_on_stdout():
+                self.server.resident.invoke()
+        except (InputError, OSError) as error:
+            print(f"petseg: {error}", file=sys.stderr, flush=True)
+            self._reply(HTTPStatus.BAD_REQUEST, str(error))
+        except Exception:
+            self._reply(HTTPStatus.INTERNAL_SERVER_ERROR)
+            raise
+        else:
+            self._reply(HTTPStatus.CREATED)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """The base class logs every request on stderr."""
+
+    def _skip_body(self) -> None:
+        """Closing a connection with unread data resets it, and the caller would miss the reply."""
+        length = self.headers.get("Content-Length", "")
+        self.rfile.read(min(int(length), _MAX_BODY_BYTES) if length.isdecimal() else 0)
+
+    def _reply(self, status: HTTPStatus, text: str = "") -> None:
+        body = f"{text or status.phrase}\n".encode(errors="replace")
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
