@@ -1,0 +1,99 @@
+"""The default method: a network looks at the click, then again and again at the lesion it has found.
+
+The first looks are anchored at the click and settle which lesion is meant and how large it is. The last
+ones are placed by the outline alone, so that clicks in one lesion end in nearly the same outline.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from petseg.delineation.learned import network_of
+from petseg.delineation.look import Look, sampled
+from petseg.delineation.site import COLD_SUV, NoOutlineError, Outline, Site, component_at, trimmed
+from petseg.grid import Array
+from petseg.volume import Volume
+
+Network = Callable[[Array], Array]
+"""From windows (n, channel, z, y, x) to the lesion's logits (n, z, y, x)."""
+
+_OPENING_VOXELS_MM = (5.0, 2.5, 8.0)
+_SEARCHING_LOOKS = 3
+_SETTLING_LOOKS = 2
+_MIRRORS = ((), (-1, -2), (-1, -3), (-2, -3))
+_CLICK_SLACK_MM = 8.0
+_LEAST_CONTRAST = 1.5
+
+
+def outline(site: Site, fold: str = "all") -> Outline:
+    network = network_of("click", fold)
+    return outline_by(site, lambda windows: network.margins(windows)[:, 0])
+
+
+def outline_by(site: Site, network: Network) -> Outline:
+    click_mm = site.pet.grid.to_mm(site.click)
+    lesion = _first_sight(site, network)
+    for count in range(_SEARCHING_LOOKS + _SETTLING_LOOKS):
+        look = Look.fitted(lesion, float(_suv_in(site, lesion).max()))
+        if count < _SEARCHING_LOOKS:
+            seen = _seen(site, replace(look, anchor_mm=click_mm), network, _MIRRORS[:1])
+        else:
+            seen = _seen(site, look, network, _MIRRORS)
+        lesion = seen or lesion
+    _refuse_background(site, lesion)
+    return Outline(lesion)
+
+
+def _first_sight(site: Site, network: Network) -> Volume:
+    for voxel_mm in _OPENING_VOXELS_MM:
+        if lesion := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network, _MIRRORS[:1]):
+            return lesion
+    raise _cold(site)
+
+
+def _seen(site: Site, look: Look, network: Network, mirrors: tuple[tuple[int, ...], ...]) -> Volume | None:
+    """The lesion at the click as one look shows it, on the PET's voxels."""
+    grid, ct = look.grid(), site.study.ct
+    hu = sampled(ct, grid) if ct and _covers(ct, look.anchor_mm) else None
+    inputs = look.channels(grid, sampled(site.pet, grid), hu)
+    logits = network(np.stack([np.flip(inputs, axes) for axes in mirrors]))
+    mean = np.mean([np.flip(one, axes) for one, axes in zip(logits, mirrors, strict=True)], axis=0)
+    window = Volume(np.tanh(mean / 2), grid)
+    inside = window.with_array(mean > 0)
+    if not inside.array.any():
+        return None
+    near = site.around(trimmed(inside), look.voxel_mm)
+    return _part_at(site, near.with_array(window.resampled_to(near.grid, outside=-1).array > 0))
+
+
+def _part_at(site: Site, mask: Volume) -> Volume | None:
+    """The component that the click is in or just beside."""
+    click = mask.grid.to_indices(site.pet.grid.to_mm(site.click))
+    indices = np.argwhere(mask.array)
+    distances_mm = np.linalg.norm((indices - click) * mask.grid.spacing_mm, axis=1)
+    if not (distances_mm <= _CLICK_SLACK_MM).any():
+        return None
+    return trimmed(mask.with_array(component_at(mask.array, tuple(indices[distances_mm.argmin()]))))
+
+
+def _covers(volume: Volume, point_mm: Array) -> bool:
+    indices = volume.grid.to_indices(point_mm)
+    return bool(((indices > -1) & (indices < volume.grid.shape)).all())
+
+
+def _suv_in(site: Site, lesion: Volume) -> Array:
+    return site.around(lesion, 0).array[lesion.array]
+
+
+def _refuse_background(site: Site, lesion: Volume) -> None:
+    peak_suv = _suv_in(site, lesion).max()
+    if peak_suv < max(COLD_SUV, _LEAST_CONTRAST * np.quantile(site.around(lesion, 15).array, 0.4)):
+        raise _cold(site)
+
+
+def _cold(site: Site) -> NoOutlineError:
+    return NoOutlineError(
+        f"the click lies on cold or even background (SUV {site.pet.array[site.click]:.2f}), "
+        "where no lesion stands out. Click on the lesion's uptake"
+    )

@@ -1,0 +1,42 @@
+"""Batches for the click network, each a function of its step alone."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from petseg.grid import Array
+from petseg.training.click.examples import example
+from petseg.training.click.scenes import Scene, focus, focus_in, mass
+
+_SIZE = 8
+_KINDS_WITHOUT_REAL = ["focus"] * 4 + ["mass"] * 4
+_KINDS_WITH_REAL = ["focus"] * 3 + ["mass"] + ["real"] * 4
+_FOCI_IN_REAL_TISSUE = 0.2
+_USES_OF_A_SCENE = 3
+
+
+class Batches:
+    def __init__(self, real: Sequence[Scene], seed: Sequence[int]) -> None:
+        self._real, self._seed = real, seed
+        self._kinds = _KINDS_WITH_REAL if real else _KINDS_WITHOUT_REAL
+        self._generated = lru_cache(40 * _SIZE)(self._generate)
+
+    def __call__(self, step: int) -> tuple[Array, Array]:
+        rng = np.random.default_rng([*self._seed, step])
+        examples = [
+            example(self._real[rng.integers(len(self._real))], rng, real=True)
+            if kind == "real"
+            else example(self._generated(slot, step // _USES_OF_A_SCENE + int(rng.integers(20))), rng)
+            for slot, kind in enumerate(self._kinds)
+        ]
+        inputs, truths = zip(*examples, strict=True)
+        return np.stack(inputs), np.stack(truths)
+
+    def _generate(self, slot: int, number: int) -> Scene:
+        rng = np.random.default_rng([*self._seed, number, slot, 1])
+        if self._kinds[slot] == "mass":
+            return mass(rng)
+        if self._real and rng.random() < _FOCI_IN_REAL_TISSUE:
+            return focus_in(self._real[rng.integers(len(self._real))], rng)
+        return focus(rng)
