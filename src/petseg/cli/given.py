@@ -1,0 +1,33 @@
+"""The options with which users choose series and supply what a header lacks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from petseg.io.cases import Case
+
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Choose a DICOM series or replace a header's value; repeat it for several. The keys: pet_series, "
+        "ct_series, weight_kg, height_cm, sex, dose_mbq, half_life_s, injection_time, scan_time.",
+    ),
+]
+SetTableOption = Annotated[
+    Path | None,
+    typer.Option("--set-table", help="A CSV table with the column `case` and any keys of --set."),
+]
+
+
+def cases_in(
+    folder: Path, pairs: list[str] | None, table: Path | None, skip: Path | None = None
+) -> list["Case"]:
+    """The cases in a folder, with what the two options give."""
+    from petseg.io.cases import find_cases
+    from petseg.io.given import Given, read_given_table
+
+    return find_cases(folder, Given.from_pairs(pairs or []), read_given_table(table) if table else {}, skip)

@@ -1,0 +1,173 @@
+"""The cases in a folder tree, whichever its layout."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from petseg.errors import InputError
+from petseg.io.dicom import is_dicom
+from petseg.io.given import Given
+from petseg.io.images import image_suffix
+from petseg.io.layouts import Channels, NamedImages, image_cases
+from petseg.study import Study
+from petseg.volume import Volume
+
+if TYPE_CHECKING:
+    from petseg.io.dicom.studies import DicomStudy
+
+Source: TypeAlias = "NamedImages | Channels | DicomStudy"
+
+_MAX_NAME_BYTES = 200
+_NOTHING = Given()
+
+
+@dataclass(frozen=True)
+class Case:
+    """One examination, found but not yet read. Whatever is wrong with it surfaces in `load`."""
+
+    name: str
+    """Made from folder names, never from a header. It is safe as a folder name, and unique in its tree."""
+    source: Source = field(repr=False)
+    given: Given = _NOTHING
+
+    @property
+    def patient(self) -> str:
+        """The same for all of one patient's cases."""
+        return _digest(self.source.patient)
+
+    @property
+    def truth(self) -> Path | None:
+        return self.source.truth
+
+    @property
+    def files(self) -> list[Path]:
+        """What `load` reads."""
+        return self.source.files(self.given)
+
+    @property
+    def is_dicom(self) -> bool:
+        return not isinstance(self.source, NamedImages | Channels)
+
+    def load(self) -> Study:
+        from petseg.io.checks import checked
+
+        return checked(self.source.read(self.given))
+
+    def write_dicom(self, mask: Volume, seg: Path, rtstruct: Path, algorithm: str = "petseg") -> None:
+        """Write a mask on the PET's grid as SEG and RTSTRUCT that reference the PET series."""
+        if isinstance(self.source, NamedImages | Channels):
+            raise InputError(f"{self.name} is not DICOM, so a SEG or RTSTRUCT has no series to reference.")
+        from petseg.io.dicom.export import write_dicom
+
+        write_dicom(mask, self.source.pet_stack(self.given), seg, rtstruct, algorithm)
+
+
+def find_cases(
+    folder: Path, given: Given = _NOTHING, table: Mapping[str, Given] = {}, skip: Path | None = None
+) -> list[Case]:
+    """Every case, sorted by name. `table` holds what is given for single cases; `skip` is not searched."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the scans.")
+    sources = _sources(folder, skip)
+    if not sources:
+        raise InputError(
+            f"{folder} holds no PET. Give a folder with a DICOM PET series, with pet.nii.gz or SUV.nii.gz, "
+            "or with nnU-Net's _0000 and _0001 files."
+        )
+    cases = sorted(map(Case, _names(sources, folder), sources), key=lambda case: case.name)
+    _check_given(folder, cases, given, table)
+    return [replace(case, given=table.get(case.name, _NOTHING).over(given)) for case in cases]
+
+
+def only_case(folder: Path, given: Given = _NOTHING) -> Case:
+    first, *others = find_cases(folder)
+    if others:
+        raise InputError(
+            f"{folder} holds {len(others) + 1} cases, among them {first.name} and {others[0].name}. "
+            "Give the folder of one."
+        )
+    return replace(first, given=given)
+
+
+def _check_given(folder: Path, cases: list[Case], given: Given, table: Mapping[str, Given]) -> None:
+    if len(cases) > 1 and given.personal_keys:
+        raise InputError(
+            f"{folder} holds {len(cases)} cases, and one {given.personal_keys[0]} cannot hold for all. "
+            "Give each case's in a table, with --set-table."
+        )
+    if unknown := sorted(set(table) - {case.name for case in cases}):
+        raise InputError(
+            f"The table names the case {unknown[0]!r}, which is not in {folder}. "
+            f"Name cases as petseg does, such as {cases[0].name!r}."
+        )
+
+
+def _sources(folder: Path, skip: Path | None) -> list[Source]:
+    images, dicom_files = [], []
+    for file in _files_under(folder, {skip.resolve()} if skip else set()):
+        if image_suffix(file):
+            images.append(file)
+        elif is_dicom(file):
+            dicom_files.append(str(file))
+    if not dicom_files:
+        return list(image_cases(images))
+    from petseg.io.dicom.studies import find_studies
+
+    return [*image_cases(images), *find_studies(dicom_files)]
+
+
+def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Follows links, but enters no folder twice. Hidden files are other programs' business."""
+    seen.add(folder.resolve())
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = {Path(parent, name).resolve(): name for name in sorted(folders) if not name.startswith(".")}
+        folders[:] = [name for place, name in real.items() if place not in seen]
+        seen.update(real)
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _names(sources: list[Source], root: Path) -> list[str]:
+    """Cases that their folders do not tell apart get a suffix that does."""
+    places = [source.folder.relative_to(root).parts for source in sources]
+    under = Counter(place[:depth] for place in places for depth in range(len(place) + 1))
+    names = [
+        _safe(_plain_name(source, place, under) or root.resolve().name)
+        for source, place in zip(sources, places, strict=True)
+    ]
+    counts = Counter(name.casefold() for name in names)
+    return [
+        name if counts[name.casefold()] == 1 else f"{name}-{_digest(_identity(source, place))[:8]}"
+        for name, source, place in zip(names, sources, places, strict=True)
+    ]
+
+
+def _plain_name(source: Source, place: tuple[str, ...], under: Counter[tuple[str, ...]]) -> str:
+    if isinstance(source, Channels):
+        return source.name
+    if isinstance(source, NamedImages):
+        return "_".join(place)
+    # Below a DICOM study's own folder, names are series numbers, dates and UIDs.
+    depth = next((depth for depth in range(1, len(place)) if under[place[:depth]] == 1), len(place))
+    return "_".join(place[:depth])
+
+
+def _identity(source: Source, place: tuple[str, ...]) -> str:
+    if isinstance(source, NamedImages | Channels):
+        return "/".join([*place, source.name if isinstance(source, Channels) else ""])
+    return f"{source.patient}/{source.uid}"
+
+
+def _safe(name: str) -> str:
+    printable = "".join(letter if letter.isprintable() else "_" for letter in name)
+    tame = re.sub(r'[<>:"/\\|?*]', "_", unicodedata.normalize("NFC", printable))
+    return tame.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").strip(". ") or "case"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
