@@ -7,8 +7,11 @@ if TYPE_CHECKING:
     from petseg.delineation.delineate import delineate as delineate
     from petseg.errors import InputError as InputError
     from petseg.evaluation.evaluate import evaluate as evaluate
+    from petseg.inference.settings import Settings as Settings
+    from petseg.interaction.session import Session as Session
     from petseg.io.loading import load as load
     from petseg.reporting.measures import measure as measure
+    from petseg.segmentation import Segmenter as Segmenter
     from petseg.segmentation import segment as segment
     from petseg.study import Study as Study
     from petseg.volume import Volume as Volume
@@ -18,6 +21,9 @@ __version__ = "0.1.0"
 # Imported on first use, so that `petseg --help` and the evaluator do not pay for the networks.
 _HOMES = {
     "InputError": "errors",
+    "Segmenter": "segmentation",
+    "Session": "interaction.session",
+    "Settings": "inference.settings",
     "Study": "study",
     "Volume": "volume",
     "delineate": "delineation.delineate",

@@ -19,6 +19,8 @@ Box = tuple[slice, ...]
 _TOWARDS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "S": (0, 0, 1), "I": (0, 0, -1)}
 _SAME_PLACE_VOXELS = 0.05
 
+MOST_VOXELS = 2**31  # four times a 2 m CT of 512 x 512 voxels in 1 mm slices
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -50,6 +52,18 @@ class Grid:
         spacing = np.linalg.norm(steps, axis=1)
         directions = tuple(_vector(row) for row in steps / spacing[:, None])
         return cls(tuple(map(int, shape)), _vector(spacing), _vector(origin_mm), directions)
+
+    @classmethod
+    def from_sitk(cls, image: Any) -> Self:
+        """The first three axes of a SimpleITK image, or of a reader that has seen a header."""
+        axes = image.GetDimension()
+        directions = np.reshape(image.GetDirection(), (axes, axes)).T[2::-1, :3]
+        return cls(
+            image.GetSize()[2::-1],
+            image.GetSpacing()[2::-1],
+            image.GetOrigin()[:3],
+            tuple(map(_vector, directions)),
+        )
 
     @property
     def steps_mm(self) -> Array:
@@ -110,6 +124,18 @@ class Grid:
         origin_mm = _vector(self.to_mm([span.start for span in spans]))
         return replace(self, shape=tuple(map(len, spans)), origin_mm=origin_mm)
 
+    def shape_at(self, spacing_mm: ArrayLike) -> Shape:
+        """How many voxels of another size fill the same space."""
+        sizes = np.divide(self.spacing_mm, spacing_mm) * self.shape
+        return tuple(max(round(size), 1) for size in sizes.tolist())
+
+    def resized(self, shape: Shape) -> "Grid":
+        """Another number of voxels between the same outer edges."""
+        scale = np.divide(self.shape, shape)
+        return Grid(
+            shape, _vector(scale * self.spacing_mm), _vector(self.to_mm((scale - 1) / 2)), self.directions
+        )
+
     def __str__(self) -> str:
         size = " x ".join(map(str, self.shape[::-1]))
         spacing = " x ".join(f"{mm:.5g}" for mm in self.spacing_mm[::-1])
@@ -133,6 +159,18 @@ def grown(box: Box, margin: int | Shape, shape: Shape) -> Box:
     return tuple(
         slice(max(side.start - int(more), 0), min(side.stop + int(more), size))
         for side, more, size in zip(box, np.broadcast_to(margin, len(box)), shape, strict=True)
+    )
+
+
+def whole(shape: Shape) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def within(box: Box, outer: Box) -> Box:
+    """The box, counted from the corner of another."""
+    return tuple(
+        slice(side.start - frame.start, side.stop - frame.start)
+        for side, frame in zip(box, outer, strict=True)
     )
 
 

@@ -39,16 +39,9 @@ class Volume:
     def from_sitk(cls, image: "sitk.Image", source: str = "the image") -> Self:
         import SimpleITK as sitk
 
-        axes = image.GetDimension()
-        directions = np.reshape(image.GetDirection(), (axes, axes)).T[2::-1, :3]
-        grid = Grid(
-            image.GetSize()[2::-1],
-            image.GetSpacing()[2::-1],
-            image.GetOrigin()[:3],
-            tuple(map(tuple, directions.tolist())),
-        )
         array = sitk.GetArrayFromImage(image)
-        return cls(array[0] if axes == 4 and len(array) == 1 else array, grid, source)
+        one_frame = image.GetDimension() == 4 and len(array) == 1
+        return cls(array[0] if one_frame else array, Grid.from_sitk(image), source)
 
     def to_sitk(self) -> "sitk.Image":
         import SimpleITK as sitk

@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
+from petseg.errors import InputError, faults_of
+from petseg.models.card import Card
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -15,3 +20,20 @@ class Settings:
     device: str = "auto"
     """`auto`, `cpu` (OpenVINO), `torch-cpu`, `cuda` or `cuda:N`."""
     time_budget_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.time_budget_s is not None and not self.time_budget_s > 0:
+            raise InputError(f"A time budget of {self.time_budget_s} s cannot be kept. Give more than 0 s.")
+
+    def applied_to(self, card: Card) -> Card:
+        """The card with these choices in place of its own."""
+        folds = None if self.folds is None else tuple(dict.fromkeys(map(str, self.folds)))
+        if unknown := [fold for fold in folds or () if fold not in card.folds]:
+            raise InputError(f"{card.name} has no fold {unknown[0]}. Choose from {', '.join(card.folds)}.")
+        chosen = {"step": self.step, "window": self.window, "mirror": self.mirror, "folds": folds}
+        try:
+            return Card(**dict(card) | {key: value for key, value in chosen.items() if value is not None})
+        except ValidationError as error:
+            raise InputError(
+                f"The settings do not fit {card.name} ({faults_of(error)}). Correct them or leave them out."
+            ) from None

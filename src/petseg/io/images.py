@@ -1,10 +1,16 @@
 """Image files in and out: NIfTI, MetaImage and NRRD."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from petseg.errors import InputError
+from petseg.grid import Grid
 from petseg.io.outputs import atomically
 from petseg.volume import Volume
+
+if TYPE_CHECKING:
+    from petseg.io.itk import ItkFile
+    from petseg.io.nifti import NiftiFile
 
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".mha", ".mhd", ".nrrd")
 
@@ -17,20 +23,54 @@ def image_stem(path: Path) -> str:
     return path.name[: len(path.name) - len(image_suffix(path) or "")]
 
 
-def check_image_output(path: Path) -> None:
-    """Refuse a name that `write_image` would refuse, before the work is done."""
-    if image_suffix(path) in (None, ".mhd"):
-        raise InputError(f"{path} is no image file name. End it in .nii.gz, .nii, .mha or .nrrd.")
+def read_grid(path: Path) -> Grid:
+    """The geometry, from the header alone."""
+    return _open(path).grid
 
 
 def read_image(path: Path) -> Volume:
-    import SimpleITK as sitk
+    file = _open(path)
+    return Volume(file.read(), file.grid, str(path))
 
-    return Volume.from_sitk(sitk.ReadImage(path), str(path))
+
+def check_image_output(path: Path) -> str:
+    """Refuse a name that `write_image` would refuse, before the work is done. Gives its suffix."""
+    suffix = image_suffix(path)
+    if suffix is None or suffix == ".mhd" or path.is_dir():
+        raise InputError(
+            f"{path} cannot be an image file. Name a file that ends in .nii.gz, .nii, .mha or .nrrd."
+        )
+    return suffix
 
 
 def write_image(volume: Volume, path: Path) -> None:
-    import SimpleITK as sitk
-
+    suffix = check_image_output(path)
     with atomically(path) as draft:
-        sitk.WriteImage(volume.to_sitk(), draft, True)
+        if suffix.startswith(".nii"):
+            from petseg.io.nifti import write_nifti
+
+            write_nifti(volume, draft)
+        else:
+            from petseg.io.itk import write_itk
+
+            write_itk(volume, draft, suffix)
+
+
+def _open(path: Path) -> "ItkFile | NiftiFile":
+    suffix = image_suffix(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if suffix is None or path.is_dir():
+        raise InputError(
+            f"{path} is not an image file that petseg reads. Give one that ends in {', '.join(IMAGE_SUFFIXES)}; "
+            "`petseg convert` makes them from a folder of DICOM."
+        )
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty. Copy or export it again.")
+    if suffix.startswith(".nii"):
+        from petseg.io.nifti import NiftiFile
+
+        return NiftiFile(path)
+    from petseg.io.itk import ItkFile
+
+    return ItkFile(path, suffix)

@@ -1,9 +1,13 @@
 """Whatever holds a scan, made into a checked study."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from petseg.errors import InputError
+from petseg.io.checks import checked
 from petseg.io.images import read_image
 from petseg.study import Study
 from petseg.volume import Volume
@@ -11,14 +15,46 @@ from petseg.volume import Volume
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
+    from petseg.io.clicks import ClicksLike
+
 ImageLike: TypeAlias = "str | PathLike[str] | Volume | sitk.Image"
 
 
-def as_volume(image: ImageLike) -> Volume:
+def as_volume(image: ImageLike, name: str = "the image") -> Volume:
+    """`name` is what messages call an image that has no file."""
+    if isinstance(image, str | PathLike):
+        return read_image(Path(image))
     if isinstance(image, Volume):
-        return image
-    return read_image(Path(image)) if isinstance(image, str | PathLike) else Volume.from_sitk(image)
+        return replace(image, source=name) if image.source == Volume.source else image
+    if hasattr(image, "GetDirection"):
+        return Volume.from_sitk(image, name)
+    raise InputError(
+        f"A {type(image).__name__} does not say where its voxels lie. For {name}, give a path, a SimpleITK "
+        "image, or `petseg.Volume.from_array(array, spacing_mm)`."
+    )
 
 
-def load(pet: ImageLike, ct: "ImageLike | None" = None) -> Study:
-    return Study(as_volume(pet), None if ct is None else as_volume(ct))
+def load(pet: ImageLike, ct: "ImageLike | None" = None, clicks: "ClicksLike | None" = None) -> Study:
+    """A study from a PET in SUV and its CT, or from a folder that holds one case, DICOM included."""
+    if isinstance(pet, str | PathLike) and Path(pet).is_dir() and ct is None:
+        study = _only_case(Path(pet))
+    else:
+        with ThreadPoolExecutor(1) as reader:
+            coming_ct = None if ct is None else reader.submit(as_volume, ct, "the CT")
+            study = checked(Study(as_volume(pet, "the PET"), coming_ct and coming_ct.result()))
+    if clicks is None:
+        return study
+    from petseg.io.clicks import read_clicks
+
+    return replace(study, clicks=read_clicks(clicks, study.pet.grid))
+
+
+def _only_case(folder: Path) -> Study:
+    from petseg.io.cases import find_cases
+
+    cases = find_cases(folder)
+    if len(cases) != 1:
+        raise InputError(
+            f"{folder} holds {len(cases)} cases. Give the folder of one, or use `petseg segment FOLDER`."
+        )
+    return cases[0].load()

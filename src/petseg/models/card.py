@@ -1,5 +1,6 @@
 """The card: everything the engine needs to know of a model, so that it never asks for its name."""
 
+from itertools import accumulate, pairwise
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
@@ -25,6 +26,10 @@ class Channel(Strict):
     """The network was trained to read zeros, after normalisation, as "no such image"."""
     blur_voxels: float = Field(0.0, ge=0, le=50)
     """For clicks: sigma of the Gaussian that spreads each unit impulse on the PET's grid."""
+
+    @property
+    def holds_clicks(self) -> bool:
+        return self.source.endswith("clicks")
 
 
 class Head(Strict):
@@ -85,5 +90,11 @@ class Card(Strict):
         return (self.head, self.ct_head) if self.ct_head else (self.head,)
 
     @property
+    def margins_by_head(self) -> list[slice]:
+        """Where each head's margins lie among all: it has one for each rival, and at least one."""
+        edges = accumulate((max(len(head.rivals), 1) for head in self.heads), initial=0)
+        return [slice(start, stop) for start, stop in pairwise(edges)]
+
+    @property
     def takes_clicks(self) -> bool:
-        return any(channel.source.endswith("clicks") for channel in self.channels)
+        return any(channel.holds_clicks for channel in self.channels)

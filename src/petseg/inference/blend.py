@@ -1,0 +1,34 @@
+"""The weighted mean of overlapping windows: the one float volume that inference holds."""
+
+import numpy as np
+
+from petseg.grid import Box, grown, within
+from petseg.inference.device import Device, DeviceArray
+from petseg.inference.resample import resample
+from petseg.inference.windows import Tiling, Window
+
+_NO_WEIGHT = 1e-30
+
+
+class Blend:
+    def __init__(self, tiling: Tiling, margins: int, device: Device) -> None:
+        self.tiling, self.device = tiling, device
+        self.sums = device.zeros((margins, *tiling.shape))
+        self._votes = np.zeros(tiling.counts, np.float32)
+
+    def add(self, window: Window, margins: DeviceArray, votes: int = 1) -> None:
+        """With no vote, `margins` corrects what the window gave before."""
+        reach = self.tiling.box(window)
+        box = grown(reach, 0, self.tiling.shape)
+        along_z, along_y, along_x = self.tiling.share(window, box)
+        weighted = margins[:, *within(box, reach)] * self.device.put(along_y * along_x)
+        weighted *= self.device.put(along_z)
+        self.sums[:, *box] += weighted
+        self._votes[window] += votes
+
+    def mean(self, box: Box) -> DeviceArray:
+        """The margins in a box; 0 where no window has been."""
+        # The weights are separable, so their sum needs no volume of its own.
+        weights = [axis[side] for axis, side in zip(self.tiling.weights, box, strict=True)]
+        total = resample(self.device.put(self._votes), weights, self.device)
+        return self.sums[:, *box] / total.clip(_NO_WEIGHT, None)

@@ -1,0 +1,116 @@
+"""One input of a network on the model's grid, made a few slices at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from petseg.grid import Array, Shape, grown
+from petseg.inference import resample
+from petseg.inference.device import Device, DeviceArray
+from petseg.inference.normalise import fitted, normalise
+from petseg.models.card import Card, Channel
+from petseg.study import Study, VoxelIndex
+
+SLAB_SLICES = 24
+
+
+def source_of(study: Study, channel: Channel) -> Array | None:
+    """The channel's values on the PET's grid; None for a CT that the study lacks."""
+    if channel.source == "pet":
+        return study.pet.array
+    if channel.source == "ct":
+        ct = study.ct_on(study.pet.grid)
+        return ct and ct.array
+    clicks = study.clicks.tumor if channel.source == "tumor_clicks" else study.clicks.background
+    return _impulses(clicks, study.pet.grid.shape, channel.blur_voxels)
+
+
+def slabs(depth: int) -> Iterator[slice]:
+    return (slice(start, min(start + SLAB_SLICES, depth)) for start in range(0, depth, SLAB_SLICES))
+
+
+class ChannelResampler:
+    """nnU-Net v2 normalises and then resamples; v1 and `area` do the reverse."""
+
+    def __init__(
+        self,
+        source: Array,
+        inside: Array | None,
+        channel: Channel,
+        card: Card,
+        shape: Shape,
+        coarse_axis: int | None,
+        device: Device,
+    ) -> None:
+        self._source, self._inside, self._device, self._coarse_axis = source, inside, device, coarse_axis
+        self._normalises_first = card.preparation == "nnunet-v2"
+        self._cubic = card.preparation != "area" and shape != source.shape
+        kernel = resample.cubic if self._cubic else resample.area
+        self._weights = resample.matrices(kernel, source.shape, shape, coarse_axis)
+        self._mask_weights = resample.matrices(resample.linear, source.shape, shape, coarse_axis)
+        self._channel = fitted(channel, self._counted_values(), device)
+
+    def __call__(self, slices: slice) -> DeviceArray:
+        if self._normalises_first:
+            return self._resampled(slices)
+        values = normalise(self._resampled(slices), self._channel, self._device)
+        return values if self._inside is None else values * self._resampled_inside(self._inside, slices)
+
+    def _counted_values(self) -> Iterator[DeviceArray]:
+        if self._normalises_first:
+            for z, plane in enumerate(self._source):
+                yield self._device.put(plane if self._inside is None else plane[self._inside[z]])
+            return
+        for slices in slabs(len(self._weights[0])):
+            values = self._resampled(slices)
+            yield values if self._inside is None else values[self._resampled_inside(self._inside, slices)]
+
+    def _resampled(self, slices: slice) -> DeviceArray:
+        read, weights = _rows(self._weights, slices)
+        values = self._device.put(self._source[read])
+        if self._normalises_first:
+            values = normalise(values, self._channel, self._device)
+            if self._inside is not None:
+                values *= self._device.put(self._inside[read])
+        values = resample.resample(values, weights, self._device)
+        if not self._cubic:
+            return values
+        return values.clip(*(limit[slices] if self._coarse_axis == 0 else limit for limit in self._range))
+
+    def _resampled_inside(self, inside: Array, slices: slice) -> DeviceArray:
+        read, weights = _rows(self._mask_weights, slices)
+        return resample.resample(self._device.put(inside[read]), weights, self._device) >= 0.5
+
+    @cached_property
+    def _range(self) -> list[DeviceArray]:
+        """A spline overshoots, and nnU-Net clips it to the range of the scan, or of each coarse slice."""
+        across = tuple(axis for axis in range(3) if axis != self._coarse_axis)
+        limits = [extreme(self._source, across, keepdims=True) for extreme in (np.min, np.max)]
+        if self._coarse_axis is not None:
+            picked = self._weights[self._coarse_axis].argmax(axis=1)
+            limits = [limit.take(picked, self._coarse_axis) for limit in limits]
+        low, high = map(self._device.put, limits)
+        if self._normalises_first:
+            low, high = (normalise(limit, self._channel, self._device) for limit in (low, high))
+            if self._inside is not None and not self._inside.all():
+                low, high = low.clip(None, 0), high.clip(0, None)
+        return [low, high]
+
+
+def _rows(weights: Sequence[Array], slices: slice) -> tuple[slice, list[Array]]:
+    """The source slices that these slices read, and the matrices that apply to them."""
+    read = resample.support(weights[0][slices])
+    return read, [weights[0][slices, read], *weights[1:]]
+
+
+def _impulses(clicks: Sequence[VoxelIndex], shape: Shape, blur_voxels: float) -> Array:
+    from scipy.ndimage import gaussian_filter
+
+    heat = np.zeros(shape, np.float32)
+    for click in sorted(set(clicks)):
+        box = grown(tuple(slice(index, index + 1) for index in click[::-1]), int(4 * blur_voxels + 1), shape)
+        impulse = np.zeros_like(heat[box])
+        impulse[tuple(index - side.start for index, side in zip(click[::-1], box, strict=True))] = 1
+        heat[box] += gaussian_filter(impulse, blur_voxels)
+    return heat

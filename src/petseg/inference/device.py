@@ -1,0 +1,31 @@
+"""Where the engine's arrays live, so that the same lines resample and blend in NumPy and on a GPU."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from petseg.grid import Array, Shape
+
+DeviceArray = Any
+"""A NumPy array or a torch tensor. Only what both spell alike is used."""
+
+
+@dataclass(frozen=True)
+class Device:
+    library: ModuleType = np
+    name: str = "cpu"
+
+    def put(self, array: Array) -> DeviceArray:
+        return self.library.asarray(np.require(array, np.float32, "CW"), device=self.name)
+
+    def zeros(self, shape: Shape) -> DeviceArray:
+        return self.library.zeros(shape, dtype=self.library.float32, device=self.name)
+
+
+HOST = Device()
+
+
+def fetch(array: DeviceArray) -> Array:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()

@@ -1,0 +1,51 @@
+"""U-Nets on the CPU through OpenVINO, without importing torch."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from petseg.errors import InputError
+from petseg.grid import Array, Shape
+from petseg.inference.backend import Backend
+from petseg.models.model import Model
+from petseg.networks.specs import UNetSpec
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or else the import below reports to its makers
+
+import openvino
+
+from petseg.inference.openvino_unet import UNetGraph
+
+# Left alone, OpenVINO drops to bfloat16 or float16 on processors that have them, and pins its threads
+# to cores that other processes may need.
+_CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+
+
+class OpenVinoBackend(Backend):
+    name = "openvino cpu"
+
+    def __init__(self, model: Model, spec: UNetSpec, folds: Sequence[str], window: Shape) -> None:
+        self.card = model.card
+        graph = UNetGraph(spec, len(self.card.channels), self.card.logits, window)
+        self._weights = {fold: _inputs(graph, model, fold) for fold in folds}
+        self._request = openvino.Core().compile_model(graph.model, "CPU", _CONFIG).create_infer_request()
+
+    def logits(self, windows: Array, fold: str) -> Array:
+        return np.concatenate(
+            [
+                self._request.infer([window[None], *self._weights[fold]], share_inputs=True)[0]
+                for window in windows
+            ]
+        )
+
+
+def _inputs(graph: UNetGraph, model: Model, fold: str) -> list[Array]:
+    weights = model.weights(fold)
+    try:
+        return graph.inputs_from(weights)
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"{model.weights_path(fold)} does not fit the network in the card: a weight is missing or of "
+            f"another shape ({error}). Use the weights and the card of one and the same model."
+        ) from None

@@ -1,0 +1,127 @@
+"""A study as a model wants it: turned, cropped, resampled and normalised, but only where it is looked at."""
+
+from math import prod
+
+import numpy as np
+
+from petseg.errors import InputError
+from petseg.grid import MOST_VOXELS, Array, Box, Grid, bounding_box, grown, whole, within
+from petseg.inference.body import body_points_mm
+from petseg.inference.channels import SLAB_SLICES, ChannelResampler, slabs, source_of
+from petseg.inference.device import HOST, Device, DeviceArray, fetch
+from petseg.inference.resample import coarse_axis
+from petseg.models.card import Card
+from petseg.study import Study
+
+_BODY_MARGIN_MM = 25.0
+_KEPT_BYTES = 1 << 30
+
+
+class Prepared:
+    def __init__(self, study: Study, card: Card, device: Device) -> None:
+        self.card, self.device = card, device
+        self.pet_grid = study.pet.grid
+        self.turn = self.pet_grid.turn_to(card.voxel_order)
+        turned = self.pet_grid.turned(self.turn)
+        sources = [None if source is None else self.turn(source) for source in _sources(study, card)]
+        points_mm = body_points_mm(study.pet.turned_to(card.voxel_order))
+
+        inside = None
+        if card.preparation == "area":
+            self.crop = _body_box(points_mm, turned)
+        else:
+            self.crop, inside = _nonzero(sources, any(channel.nonzero_only for channel in card.channels))
+        self.cropped_grid = turned.cropped(self.crop)
+        self.grid = self.cropped_grid.resized(self.cropped_grid.shape_at(card.spacing_mm))
+        if prod(self.grid.shape) > MOST_VOXELS:
+            raise InputError(
+                f"{study.pet.source} would have {prod(self.grid.shape):,} voxels at {card.name}'s spacing, "
+                f"and the limit is {MOST_VOXELS:,}. Crop the scan, or check the spacing in the card."
+            )
+        self.body = (
+            np.rint(self.grid.to_indices(points_mm)).clip(0, np.array(self.grid.shape) - 1).astype(int)
+        )
+        """Voxels spread over the patient, one a row."""
+
+        coarse = None if card.preparation == "area" else coarse_axis(turned.spacing_mm, card.spacing_mm)
+        self._channels = {
+            index: ChannelResampler(
+                source[self.crop],
+                inside if channel.nonzero_only else None,
+                channel,
+                card,
+                self.grid.shape,
+                coarse,
+                device,
+            )
+            for index, (source, channel) in enumerate(zip(sources, card.channels, strict=True))
+            if source is not None
+        }
+        self._slabs: dict[int, dict[int, DeviceArray]] = {}
+        self._most_slabs = max(_KEPT_BYTES // (4 * len(sources) * SLAB_SLICES * prod(self.grid.shape[1:])), 1)
+
+    @property
+    def array(self) -> Array:
+        """All of it, as (channel, z, y, x)."""
+        return fetch(self._read(whole(self.grid.shape)))
+
+    def window(self, box: Box) -> DeviceArray:
+        """What the network sees of a box, with zeros where it reaches past the scan."""
+        values = self._read(box)
+        for index, channel in enumerate(self.card.channels):
+            if channel.mean == "window":
+                values[index] -= values[index].mean()
+        return values
+
+    def _read(self, box: Box) -> DeviceArray:
+        values = self.device.zeros((len(self.card.channels), *(side.stop - side.start for side in box)))
+        depth, *plane = grown(box, 0, self.grid.shape)
+        for slices in slabs(self.grid.shape[0]):
+            shared = (slice(max(slices.start, depth.start), min(slices.stop, depth.stop)), *plane)
+            if shared[0].start < shared[0].stop:
+                for index, slab in self._slab(slices).items():
+                    values[index, *within(shared, box)] = slab[*within(shared[:1], (slices,)), *plane]
+        return values
+
+    def _slab(self, slices: slice) -> dict[int, DeviceArray]:
+        """The slabs used last are kept, so that a scan of any length takes bounded memory."""
+        slab = self._slabs.pop(slices.start, None) or {i: read(slices) for i, read in self._channels.items()}
+        self._slabs[slices.start] = slab
+        if len(self._slabs) > self._most_slabs:
+            del self._slabs[next(iter(self._slabs))]
+        return slab
+
+
+def prepare(study: Study, card: Card, device: Device = HOST) -> Prepared:
+    return Prepared(study, card, device)
+
+
+def _sources(study: Study, card: Card) -> list[Array | None]:
+    if study.ct is None and any(channel.source == "ct" and not channel.optional for channel in card.channels):
+        raise InputError(
+            f"The model {card.name} needs a CT, and {study.pet.source} came without one. "
+            "Give the CT, or choose a model that works on PET alone, such as the default."
+        )
+    return [source_of(study, channel) for channel in card.channels]
+
+
+def _body_box(points_mm: Array, grid: Grid) -> Box:
+    if not len(points_mm):
+        return whole(grid.shape)
+    indices = np.rint(grid.to_indices(points_mm)).astype(int)
+    tight = tuple(map(slice, indices.min(axis=0).tolist(), (indices.max(axis=0) + 1).tolist()))
+    return grown(tight, tuple(round(_BODY_MARGIN_MM / mm) for mm in grid.spacing_mm), grid.shape)
+
+
+def _nonzero(sources: list[Array | None], with_mask: bool) -> tuple[Box, Array | None]:
+    """nnU-Net's crop to where any channel is not zero, and on request that region without its holes."""
+    first, *others = (source for source in sources if source is not None)
+    nonzero = first != 0
+    for source in others:
+        nonzero |= source != 0
+    box = bounding_box(nonzero) or whole(first.shape)
+    if not with_mask:
+        return box, None
+    from scipy.ndimage import binary_fill_holes
+
+    return box, binary_fill_holes(nonzero[box])

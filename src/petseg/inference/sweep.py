@@ -1,0 +1,51 @@
+"""What the two ways through a scan share, and the one that leaves nothing out."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from petseg.inference.blend import Blend
+from petseg.inference.budget import Budget
+from petseg.inference.device import DeviceArray
+from petseg.inference.ensemble import Ensemble, Member, Pass
+from petseg.inference.windows import Window
+from petseg.progress import Progress
+
+
+class Sweep:
+    """Every member on every window, the most useful passes first.
+
+    Cut short, it has given up air, then overlap (which cost Ye et al. no DSC), then mirrors, then folds.
+    """
+
+    def __init__(self, ensemble: Ensemble, budget: Budget, progress: Progress) -> None:
+        self.ensemble, self.budget, self.progress = ensemble, budget, progress
+        self.tiling, self.members, self.card = ensemble.tiling, ensemble.members, ensemble.prepared.card
+        self.blend = Blend(self.tiling, self.card.margins_by_head[-1].stop, ensemble.backend.device)
+        self.cover = self.tiling.covering(ensemble.prepared.body)
+        self.in_body = self.tiling.touching(ensemble.prepared.body)
+        self.done: Counter[Window] = Counter()
+        """How many members each window has had."""
+        self._planned = 0
+
+    def run(self) -> None:
+        self._planned = len(list(self.tiling)) * len(self.members)
+        self._do(passes_of(self.cover, self.members[:1]), essential=True)
+        self._do(passes_of(self.cover, self.members[1:]))
+        rest = [window for window in dict.fromkeys([*self.in_body, *self.tiling]) if window not in self.done]
+        size = self.ensemble.backend.batch_size
+        for first in range(0, len(rest), size):
+            self._do(passes_of(rest[first : first + size], self.members))
+
+    def _do(self, passes: list[Pass], *, essential: bool = False) -> None:
+        self._planned = max(self._planned, self.done.total() + len(passes))
+        for (window, _), margins in self.ensemble.run(self.budget.meter(passes, essential=essential)):
+            self.done[window] += 1
+            self._absorb(window, margins)
+            self.progress(self.done.total(), self._planned)
+
+    def _absorb(self, window: Window, margins: DeviceArray) -> None:
+        self.blend.add(window, margins)
+
+
+def passes_of(windows: Sequence[Window], members: Iterable[Member]) -> list[Pass]:
+    return [Pass(window, member) for member in members for window in windows]

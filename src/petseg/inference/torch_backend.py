@@ -1,0 +1,56 @@
+"""Any network in torch: half precision on CUDA, and on the CPU the reference for the other back ends."""
+
+from collections.abc import Sequence
+from math import prod
+
+import torch
+from torch import Tensor, nn
+
+from petseg.errors import InputError
+from petseg.grid import Shape
+from petseg.inference.backend import Backend
+from petseg.inference.device import Device
+from petseg.models.model import Model
+from petseg.networks.build import build_network, load_weights
+
+_LARGEST_BATCH = 8
+_BYTES_A_WINDOW_VOXEL = 1000  # an allowance for 32 features in half precision; running out halves the batch
+
+
+class TorchBackend(Backend):
+    def __init__(self, model: Model, folds: Sequence[str], window: Shape, device: str) -> None:
+        self.card = model.card
+        self.name = f"torch {device}"
+        self.device = Device(torch, device)
+        self._on_gpu = device != "cpu"
+        if self._on_gpu and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
+            raise InputError(f"torch finds no GPU {device!r} on this machine. Choose the device auto or cpu.")
+        # float16 and not bfloat16, which the platform's T4 lacks.
+        self._dtype = torch.float16 if self._on_gpu else torch.float32
+        self._networks = {fold: self._load(model, fold) for fold in folds}
+        if self._on_gpu:
+            free_bytes, _ = torch.cuda.mem_get_info(device)
+            fitting = free_bytes // 2 // (_BYTES_A_WINDOW_VOXEL * prod(window))
+            self.batch_size = min(max(fitting, 1), _LARGEST_BATCH)
+
+    def logits(self, windows: Tensor, fold: str) -> Tensor:
+        while True:
+            try:
+                return torch.cat([self._run(batch, fold) for batch in windows.split(self.batch_size)])
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise InputError(
+                        f"{self.device.name} has too little free memory for one window of {self.card.name}. "
+                        "Free the GPU, choose a smaller window, or choose the device cpu."
+                    ) from None
+                self.batch_size //= 2
+
+    @torch.no_grad()
+    def _run(self, batch: Tensor, fold: str) -> Tensor:
+        with torch.autocast("cuda", self._dtype, enabled=self._on_gpu):
+            return self._networks[fold](batch.contiguous(memory_format=torch.channels_last_3d)).float()
+
+    def _load(self, model: Model, fold: str) -> nn.Module:
+        network = build_network(self.card.network, len(self.card.channels), self.card.logits)
+        load_weights(network, model.weights(fold))
+        return network.eval().to(self.device.name, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]

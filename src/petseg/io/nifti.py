@@ -1,0 +1,102 @@
+"""NIfTI through nibabel, which keeps a slightly sheared matrix that ITK refuses, and ISA-L's fast gzip."""
+
+import logging
+import zlib
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import nibabel
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from petseg.errors import InputError
+from petseg.grid import Array, Grid
+from petseg.io.headers import check_placement, check_size, damaged
+from petseg.volume import Volume
+
+_RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+_MM_A_UNIT = {1: 1000.0, 3: 0.001}  # by the low bits of xyzt_units: metres and microns
+_DAMAGE = (
+    ImageFileError,
+    HeaderDataError,
+    EOFError,
+    ValueError,
+    igzip.BadGzipFile,
+    zlib.error,
+    isal_zlib.error,
+)
+
+logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it prints each header field that it mends
+
+
+class NiftiFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._image: Any = nibabel.load(path, mmap=False)
+        except _DAMAGE:
+            raise damaged(path) from None
+        check_size(path, self._image.shape, len(self._image.dataobj.dtype.names or "1"))
+        if self._image.dataobj.dtype.kind not in "iuf":
+            raise InputError(f"{path} holds {self._image.dataobj.dtype} values. Save it with real numbers.")
+        self.grid = self._grid()
+
+    def read(self) -> Array:
+        stored = self._image.dataobj
+        array = np.empty(self.grid.shape, stored.dtype)
+        try:
+            with _stream(self._path, "rb") as stream:
+                stream.read(stored.offset)
+                whole = stream.readinto(array.data) == array.nbytes  # type: ignore[attr-defined]
+                stream.read(1)  # gzip compares its checksum at the end
+        except _DAMAGE:
+            whole = False
+        if not whole:
+            raise damaged(self._path)
+        if (stored.slope, stored.inter) == (1, 0):
+            return array.astype(array.dtype.newbyteorder("="), copy=False)
+        array = np.multiply(array, stored.slope, dtype=np.float32)
+        array += stored.inter
+        return array
+
+    def _grid(self) -> Grid:
+        header = self._image.header
+        zooms = np.array(header.get_zooms()[:3], float)
+        steps, origin = np.diag(zooms), np.zeros(3)  # without an orientation, as ITK reads it
+        if header["sform_code"] or header["qform_code"]:
+            steps, origin = (
+                self._image.affine[:3, :3].T * _RAS_TO_LPS,
+                self._image.affine[:3, 3] * _RAS_TO_LPS,
+            )
+        check_placement(self._path, steps, origin)
+        # The matrix is rounded to single precision; where it agrees with the stated spacing, that is the truer.
+        lengths = np.linalg.norm(steps, axis=1)
+        spacing = np.where(np.isclose(lengths, zooms, rtol=1e-5), zooms, lengths)
+        unit_mm = _MM_A_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+        return Grid(
+            tuple(map(int, self._image.shape[2::-1])),
+            tuple((spacing * unit_mm)[::-1].tolist()),
+            tuple((origin * unit_mm + 0.0).tolist()),
+            tuple(map(tuple, (steps / lengths[:, None] + 0.0)[::-1].tolist())),
+        )
+
+
+def write_nifti(volume: Volume, path: Path) -> None:
+    affine = np.eye(4)
+    affine[:3, :3] = (volume.grid.steps_mm[::-1] * _RAS_TO_LPS).T
+    affine[:3, 3] = volume.grid.origin_mm * _RAS_TO_LPS
+    array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
+    image = nibabel.Nifti1Image(array.T, affine, dtype=array.dtype)
+    image.set_qform(affine, code="scanner")
+    image.set_sform(affine, code="scanner")
+    image.header.set_xyzt_units("mm")
+    with _stream(path, "wb") as stream:
+        image.to_stream(stream)  # type: ignore[arg-type]
+
+
+def _stream(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
+    if path.suffix.lower() == ".gz":
+        return igzip.IGzipFile(path, mode, compresslevel=1, mtime=0)  # type: ignore[return-value]
+    return path.open(mode)

@@ -1,0 +1,92 @@
+"""The main job: a study goes in, and a lesion mask comes out."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from time import monotonic
+from typing import Any, TypeAlias
+
+from petseg import __version__
+from petseg.errors import InputError
+from petseg.inference.around import predict_around
+from petseg.inference.engine import Engine
+from petseg.inference.settings import Settings
+from petseg.models.model import Model
+from petseg.models.store import DEFAULT_MODEL, find_model
+from petseg.progress import Progress, silent
+from petseg.study import Study
+from petseg.volume import Volume
+
+ModelLike: TypeAlias = str | PathLike[str] | Model
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    mask: Volume
+    ct_mask: Volume | None
+    """The lesions as CT shows them, from a model that draws both. It too lies on the PET's grid."""
+    record: dict[str, Any]
+    """What produced the mask."""
+
+
+class Segmenter:
+    """A model loaded once, for many studies.
+
+    `refine` names a delineation method that redraws each lesion. With `around`, that other model finds the
+    lesions and this one outlines them. `remember` is for further clicks on one scan.
+    """
+
+    def __init__(
+        self,
+        model: ModelLike = DEFAULT_MODEL,
+        settings: Settings = Settings(),
+        refine: str | None = None,
+        *,
+        around: ModelLike | None = None,
+        remember: bool = False,
+    ) -> None:
+        self.model, self.settings, self.refine = find_model(model), settings, refine
+        self._engine = Engine(self.model, settings, remember=remember)
+        self._finder = None
+        if around is not None:
+            shared = replace(settings, step=None, window=None, mirror=None, folds=None)
+            self._finder = Engine(find_model(around), shared, remember=remember)
+
+    def run(self, study: Study, progress: Progress = silent, started: float | None = None) -> Segmentation:
+        """`started` is the `time.monotonic()` from which a time budget counts."""
+        if not isinstance(study, Study):
+            raise InputError(
+                f"A {type(study).__name__} is not a study. Make one with `petseg.load(pet, ct)`."
+            )
+        began = monotonic()
+        first = self._finder or self._engine
+        prediction = first.predict(study, progress, started)
+        record = {"model": self.model.card.name, "version": __version__} | prediction.record
+        if self._finder:
+            prediction = predict_around(self._engine, study, prediction.masks[0], progress)
+            record |= {"around": self._finder.card.name}
+        mask, *ct_masks = prediction.masks
+        if self.refine:
+            from petseg.delineation.refine import refine
+
+            mask = refine(study, mask, self.refine)
+            record |= {"refine": self.refine}
+        if study.clicks and not first.card.takes_clicks:
+            from petseg.delineation.corrections import apply_clicks
+
+            mask = apply_clicks(study, mask)
+        return Segmentation(
+            mask, next(iter(ct_masks), None), record | {"seconds": round(monotonic() - began, 2)}
+        )
+
+
+def segment(
+    study: Study,
+    model: ModelLike = DEFAULT_MODEL,
+    *,
+    refine: str | None = None,
+    around: ModelLike | None = None,
+    **settings: Any,
+) -> Volume:
+    """The lesions as a uint8 mask on the PET's grid. `settings` are the fields of `Settings`."""
+    started = monotonic()
+    return Segmenter(model, Settings(**settings), refine, around=around).run(study, started=started).mask

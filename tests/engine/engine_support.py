@@ -1,0 +1,44 @@
+"""Small models and scans for the engine's tests."""
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+
+import petseg
+from petseg.models.card import Card, Channel
+from petseg.models.model import Model
+from petseg.networks.build import build_network, named_tensors, weights_of
+from petseg.networks.specs import UNetSpec
+
+
+def seeded_model(folder, **changes):
+    """Random weights, with every norm and bias away from its default so that a slip shows."""
+    card = Card(
+        **{
+            "name": "seeded",
+            "channels": (Channel(source="pet", mean="scan", std="scan"), Channel(source="ct", std=300)),
+            "voxel_order": "LAS",
+            "spacing_mm": (4, 4, 4),
+            "preparation": "nnunet-v2",
+            "network": UNetSpec.vanilla(4, 8),
+            "folds": ("0",),
+            "window": (16, 16, 16),
+            "mirror_axes": (0, 1, 2),
+        }
+        | changes
+    )
+    folds = []
+    for seed in range(len(card.folds)):
+        torch.manual_seed(seed)
+        network = build_network(card.network, len(card.channels), card.logits)
+        for tensor in named_tensors(network).values():
+            if tensor.ndim == 1:
+                tensor.data += 0.1 * torch.randn_like(tensor)
+        folds.append(weights_of(network))
+    return Model.write(folder / "model", card, folds)
+
+
+def textured_study(shape=(22, 30, 34), spacing_mm=(5.0, 3.0, 3.0), seed=0):
+    texture = gaussian_filter(np.random.default_rng(seed).standard_normal((2, *shape)), (0, 1.5, 1.5, 1.5))
+    pet, ct = np.exp(8 * texture[0]).astype(np.float32), (4000 * texture[1]).astype(np.float32)
+    return petseg.load(petseg.Volume.from_array(pet, spacing_mm), petseg.Volume.from_array(ct, spacing_mm))

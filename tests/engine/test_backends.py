@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+from engine.engine_support import seeded_model, textured_study
+from safetensors.numpy import save_file
+
+import petseg
+from petseg.inference.backend import open_backend
+from petseg.models.card import Head
+from petseg.networks.specs import UNetSpec
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+VANILLA = UNetSpec.vanilla(4, 8, 8)
+ANISOTROPIC = {"kernels": ((1, 3, 3), (3, 3, 3), (3, 3, 3)), "strides": ((1, 1, 1), (1, 2, 2), (2, 2, 1))}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"norm": "batch"}, {"upsampling_bias": False}, ANISOTROPIC, {"residual": True}, {"residual": True, "norm": "batch"} | ANISOTROPIC],
+    ids=["plain", "batch norm", "v1", "anisotropic", "residual", "anisotropic residual"],
+)
+def test_openvino_gives_the_margins_of_torch_for_every_fold(tmp_path, changes):
+    model = seeded_model(
+        tmp_path, network=VANILLA.model_copy(update=changes), folds=("0", "1"), logits=3, head=Head(rivals=(0, 2))
+    )
+    windows = np.random.default_rng(0).standard_normal((2, 2, 8, 16, 12), np.float32)
+    fast, reference = (open_backend(model, ("0", "1"), (8, 16, 12), device) for device in ("cpu", "torch-cpu"))
+    assert fast.name == "openvino cpu"
+    for fold in ("0", "1", "0"):
+        np.testing.assert_allclose(fast.margins(windows, fold), reference.margins(windows, fold), atol=2e-4)
+
+
+@pytest.mark.parametrize("device", ["torch-cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("preparation", ["area", "nnunet-v1", "nnunet-v2"])
+@pytest.mark.parametrize("exact", [True, False])
+def test_the_whole_engine_gives_the_same_mask_on_tensors(tmp_path, device, preparation, exact):
+    model, study = seeded_model(tmp_path, preparation=preparation, folds=("0", "1")), textured_study()
+    expected = petseg.segment(study, model, device="cpu", exact=exact).array
+    assert 0.02 < expected.mean() < 0.98
+    assert (petseg.segment(study, model, device=device, exact=exact).array == expected).mean() > 0.998
+
+
+def test_running_out_of_memory_halves_the_batch_and_loses_no_window(tmp_path, monkeypatch):
+    model, study = seeded_model(tmp_path), textured_study()
+    expected = petseg.segment(study, model, exact=True).array
+    segmenter = petseg.Segmenter(model, petseg.Settings(exact=True, device="torch-cpu"))
+    backend = segmenter._engine.backend
+    backend.batch_size, run = 8, backend._run
+
+    def cramped(batch, fold):
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError
+        return run(batch, fold)
+
+    monkeypatch.setattr(backend, "_run", cramped)
+    assert (segmenter.run(study).mask.array == expected).mean() > 0.9999
+    assert backend.batch_size == 2
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
+def test_a_missing_weight_is_refused(tmp_path, device):
+    model = seeded_model(tmp_path)
+    weights = dict(model.weights("0"))
+    del weights["decoder.transpconvs.0.weight"]
+    save_file(weights, model.weights_path("0"))
+    with pytest.raises(petseg.InputError, match=r"decoder\.transpconvs\.0\.weight"):
+        open_backend(model, ("0",), (16, 16, 16), device)
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99"])
+def test_a_device_that_is_not_there_is_refused(tmp_path, device):
+    with pytest.raises(petseg.InputError, match=device):
+        open_backend(seeded_model(tmp_path), ("0",), (16, 16, 16), device)
