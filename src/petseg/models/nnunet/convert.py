@@ -1,0 +1,51 @@
+"""A results folder in, a model folder out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from petseg.errors import InputError, faults_of
+from petseg.models.card import Card
+from petseg.models.model import Model, Weights
+from petseg.models.nnunet import v1, v2
+from petseg.models.nnunet.hints import NO_HINTS, Hints
+from petseg.models.nnunet.results import Results
+
+
+def convert(folder: Path, destination: Path, hints: Hints = NO_HINTS, **card_keys: object) -> Model:
+    """Write a new model folder that predicts as nnU-Net does. `card_keys` replace those of its card."""
+    results = Results.read(folder, hints)
+    with _blaming(folder):
+        reader = v1.Reader(results, hints) if results.version == 1 else v2.Reader(results, hints)
+        keys = reader.card_keys()
+        keys |= {
+            "name": folder.resolve().name,
+            "description": f"{keys['description']}, {results.first_checkpoint.name}",
+            "folds": list(results.checkpoints),
+            "mirror": bool(keys["mirror_axes"]),
+        }
+        card = Card.model_validate(keys | card_keys)
+
+    def weights(checkpoint: Path) -> Weights:
+        with _blaming(checkpoint):
+            return reader.weights(checkpoint, card)
+
+    return Model.write(destination, card, map(weights, results.checkpoints.values()))
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Name the file in the messages of the steps that never see one."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(
+            f"{path} does not make a model that petseg can run ({faults_of(error)}). "
+            "Check the options given, and use the files as nnU-Net wrote them."
+        ) from None
+    except InputError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise InputError(f"{path} cannot be imported. {error}") from None

@@ -1,0 +1,161 @@
+"""nnU-Net v2's plans.json and dataset.json, as far as petseg can follow them.
+
+A `Literal` is a setting that a card cannot vary: any other value is refused under its key.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AliasChoices, BaseModel, Field, field_validator, model_validator
+
+from petseg.models.nnunet.roles import Statistics
+from petseg.networks.specs import Count, Strict, Triple
+
+Blocks = Annotated[int, Field(ge=1, le=64)]
+Stages = Annotated[int, Field(ge=2, le=10)]
+
+
+class _Norm(Strict):
+    eps: float = Field(1e-5, ge=1e-5, le=1e-5)
+    affine: Literal[True] = True
+    momentum: float | None = None
+
+
+class _LeakyReLU(Strict):
+    negative_slope: float = Field(0.01, ge=0.01, le=0.01)
+    inplace: bool = True
+
+
+class Architecture(Strict):
+    """The arguments of the two U-Nets. One number stands for the same in each stage, or on each axis."""
+
+    n_stages: Stages
+    features_per_stage: Count | list[Count]
+    kernel_sizes: Count | list[Count | Triple]
+    strides: Count | list[Count | Triple]
+    blocks: Blocks | list[Blocks] = Field(
+        validation_alias=AliasChoices("n_conv_per_stage", "n_blocks_per_stage")
+    )
+    n_conv_per_stage_decoder: Blocks | list[Blocks]
+    conv_op: Literal["torch.nn.modules.conv.Conv3d", "torch.nn.Conv3d"] = "torch.nn.Conv3d"
+    conv_bias: bool = False
+    norm_op: Literal[
+        "torch.nn.modules.instancenorm.InstanceNorm3d",
+        "torch.nn.InstanceNorm3d",
+        "torch.nn.modules.batchnorm.BatchNorm3d",
+        "torch.nn.BatchNorm3d",
+    ]
+    norm_op_kwargs: _Norm | None = None
+    nonlin: Literal["torch.nn.LeakyReLU", "torch.nn.modules.activation.LeakyReLU"]
+    nonlin_kwargs: _LeakyReLU | None = None
+    nonlin_first: Literal[False] = False
+    stem_channels: None = None
+    bottleneck_channels: None = None
+    # These three matter only in training.
+    dropout_op: object = None
+    dropout_op_kwargs: object = None
+    deep_supervision: object = None
+
+
+class Network(BaseModel):
+    network_class_name: Literal["PlainConvUNet", "ResidualEncoderUNet"]
+    arch_kwargs: Architecture
+
+    @field_validator("network_class_name", mode="before")
+    @classmethod
+    def _without_module(cls, name: object) -> str:
+        return str(name).rpartition(".")[2]
+
+
+class OldNetwork(BaseModel):
+    """Before nnU-Net 2.3, these keys stood in the configuration itself."""
+
+    UNet_class_name: str
+    UNet_base_num_features: Count
+    unet_max_num_features: Count
+    conv_kernel_sizes: object
+    pool_op_kernel_sizes: object
+    n_conv_per_stage_encoder: list[Blocks]
+    n_conv_per_stage_decoder: object
+
+    def in_new_format(self) -> dict[str, Any]:
+        stages = len(self.n_conv_per_stage_encoder)
+        doubling = (self.UNet_base_num_features << stage for stage in range(stages))
+        arguments = {
+            "n_stages": stages,
+            "features_per_stage": [min(features, self.unet_max_num_features) for features in doubling],
+            "kernel_sizes": self.conv_kernel_sizes,
+            "strides": self.pool_op_kernel_sizes,
+            "n_conv_per_stage": self.n_conv_per_stage_encoder,
+            "n_conv_per_stage_decoder": self.n_conv_per_stage_decoder,
+            "conv_bias": True,
+            "norm_op": "torch.nn.InstanceNorm3d",
+            "nonlin": "torch.nn.LeakyReLU",
+        }
+        return {"network_class_name": self.UNet_class_name, "arch_kwargs": arguments}
+
+
+class _Resampling(Strict):
+    is_seg: Literal[False] = False
+    order_z: Literal[0] = 0
+    force_separate_z: None = None
+    separate_z_anisotropy_threshold: Literal[3] = 3
+
+
+class _Cubic(_Resampling):
+    order: Literal[3] = 3
+
+
+class _Linear(_Resampling):
+    order: Literal[1]
+
+
+class Configuration(BaseModel):
+    patch_size: Triple
+    spacing: tuple[float, float, float]
+    normalization_schemes: list[Literal["CTNormalization", "ZScoreNormalization", "NoNormalization"]]
+    use_mask_for_norm: list[bool | None]
+    architecture: Network
+    preprocessor_name: Literal["DefaultPreprocessor"] = "DefaultPreprocessor"
+    resampling_fn_data: Literal["resample_data_or_seg_to_shape"]
+    resampling_fn_data_kwargs: _Cubic
+    resampling_fn_probabilities: Literal["resample_data_or_seg_to_shape"]
+    resampling_fn_probabilities_kwargs: _Linear
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_3d_network(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        if keys.get("previous_stage"):
+            raise ValueError(f"it is a cascade, which needs the masks of {keys['previous_stage']}")
+        if isinstance(keys.get("patch_size"), list) and len(keys["patch_size"]) == 2:
+            raise ValueError("it is a 2D configuration")
+        if "UNet_class_name" in keys and "architecture" not in keys:
+            return keys | {"architecture": OldNetwork.model_validate(keys).in_new_format()}
+        return keys
+
+    @model_validator(mode="after")
+    def _one_entry_a_channel(self) -> Self:
+        if len(self.use_mask_for_norm) < len(self.normalization_schemes):
+            raise ValueError("use_mask_for_norm must have an entry for each channel")
+        return self
+
+
+class Plans(BaseModel):
+    dataset_name: str = ""
+    configurations: dict[str, dict[str, Any]]
+    transpose_forward: list[int]
+    image_reader_writer: Literal[
+        "SimpleITKIO", "NibabelIO", "SimpleITKIOWithReorient", "NibabelIOWithReorient"
+    ] = "SimpleITKIO"
+    label_manager: Literal["LabelManager"] = "LabelManager"
+    statistics: dict[int, Statistics] = Field(
+        {},
+        validation_alias=AliasChoices(
+            "foreground_intensity_properties_per_channel", "foreground_intensity_properties_by_modality"
+        ),
+    )
+
+
+class Dataset(BaseModel):
+    channel_names: dict[int, str] = Field(validation_alias=AliasChoices("channel_names", "modality"))
+    labels: dict[str, int | Annotated[list[int], Field(min_length=1)]]
+    regions_class_order: list[int] | None = None

@@ -1,0 +1,127 @@
+"""nnU-Net v2: the plans describe the network, and the checkpoint says which of their configurations."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import AliasPath, BaseModel, Field
+
+from petseg.errors import InputError
+from petseg.models.card import Card
+from petseg.models.model import Weights
+from petseg.models.nnunet.files import parsed, read_checkpoint, read_json
+from petseg.models.nnunet.hints import Hints
+from petseg.models.nnunet.plans import Configuration, Dataset, Network, Plans
+from petseg.models.nnunet.results import Results
+from petseg.models.nnunet.roles import Statistics, channels_of, lesion_label, voxel_order
+from petseg.models.nnunet.weights import StateDict, fitted, has_batch_norm
+
+_CONVOLUTION_BIAS = re.compile(r"(\.conv|\.transpconvs\.\d+)\.bias$")
+
+
+class Checkpoint(BaseModel):
+    network_weights: StateDict
+    trainer_name: str = "an unnamed trainer"
+    configuration: str | None = Field(None, validation_alias=AliasPath("init_args", "configuration"))
+    inference_allowed_mirroring_axes: list[int] | None = None
+
+
+class Reader:
+    def __init__(self, results: Results, hints: Hints) -> None:
+        self._results, self._hints = results, hints
+        plans_path, dataset_path = results.folder / "plans.json", results.folder / "dataset.json"
+        self._plans = parsed(Plans, read_json(plans_path), plans_path)
+        self._dataset = parsed(Dataset, read_json(dataset_path), dataset_path)
+        self._first = _checkpoint(results.first_checkpoint)
+        self._name = self._first.configuration or results.folder.name.rpartition("__")[2]
+        self._configuration = parsed(Configuration, _inherited(self._plans, self._name), plans_path)
+
+    def card_keys(self) -> dict[str, Any]:
+        plans, configuration = self._plans, self._configuration
+        names = [name for _, name in sorted(self._dataset.channel_names.items())]
+        reoriented = plans.image_reader_writer.endswith("WithReorient")
+        return {
+            "description": f"nnU-Net v2, {self._name}, {self._first.trainer_name}",
+            "trained_on": plans.dataset_name,
+            "channels": channels_of(names, plans.statistics, self._normalisations(), self._hints),
+            "voxel_order": voxel_order(plans.transpose_forward, self._hints, reoriented=reoriented),
+            "spacing_mm": configuration.spacing,
+            "preparation": "nnunet-v2",
+            "network": _unet(configuration.architecture, has_batch_norm(self._first.network_weights)),
+            "window": configuration.patch_size,
+            "mirror_axes": self._first.inference_allowed_mirroring_axes or (),
+            **_outputs(self._dataset, self._hints),
+        }
+
+    def weights(self, path: Path, card: Card) -> Weights:
+        biased = self._configuration.architecture.arch_kwargs.conv_bias
+        tensors = _checkpoint(path).network_weights
+        return fitted(tensors, card, without_bias=None if biased else _CONVOLUTION_BIAS)
+
+    def _normalisations(self) -> list[dict[str, Any]]:
+        masked = self._configuration.use_mask_for_norm
+        return [
+            {
+                "CTNormalization": self._plans.statistics.get(channel, Statistics()).ct_normalisation,
+                "ZScoreNormalization": {"mean": "scan", "std": "scan", "nonzero_only": bool(masked[channel])},
+                "NoNormalization": {},
+            }[scheme]
+            for channel, scheme in enumerate(self._configuration.normalization_schemes)
+        ]
+
+
+def _checkpoint(path: Path) -> Checkpoint:
+    return parsed(Checkpoint, read_checkpoint(path), path)
+
+
+def _inherited(plans: Plans, name: str) -> dict[str, Any]:
+    """A configuration's keys over those of its ancestors."""
+    unvisited = dict(plans.configurations)
+    keys: dict[str, Any] = {"inherits_from": name}
+    while "inherits_from" in keys:
+        name = str(keys.pop("inherits_from"))
+        if name not in unvisited:
+            raise InputError(
+                f"The configuration {name} is not in plans.json, or inherits from itself. "
+                "Use the plans that the checkpoint was trained with."
+            )
+        keys = unvisited.pop(name) | keys
+    return keys
+
+
+def _unet(network: Network, batch_norm: bool) -> dict[str, Any]:
+    arguments, stages = network.arch_kwargs, network.arch_kwargs.n_stages
+    return {
+        "kind": "unet",
+        "features": _repeated(arguments.features_per_stage, stages),
+        "kernels": [_repeated(kernel, 3) for kernel in _repeated(arguments.kernel_sizes, stages)],
+        "strides": [_repeated(stride, 3) for stride in _repeated(arguments.strides, stages)],
+        "encoder_blocks": _repeated(arguments.blocks, stages),
+        "decoder_blocks": _repeated(arguments.n_conv_per_stage_decoder, stages - 1),
+        "residual": network.network_class_name == "ResidualEncoderUNet",
+        "norm": "batch" if batch_norm or "BatchNorm" in arguments.norm_op else "instance",
+    }
+
+
+def _repeated(value: Any, times: int) -> Any:
+    return [value] * times if isinstance(value, int) else value
+
+
+def _outputs(dataset: Dataset, hints: Hints) -> dict[str, Any]:
+    groups = {name: _repeated(values, 1) for name, values in dataset.labels.items() if name != "ignore"}
+    foreground = {name: values for name, values in groups.items() if any(values)}
+    if any(len(values) > 1 for values in groups.values()):
+        return _region_outputs(list(foreground), dataset.regions_class_order or [], hints)
+    labels = {values[0]: name for name, values in foreground.items()}
+    lesion, logits = lesion_label(labels, hints), len(labels) + 1
+    return {"logits": logits, "head": {"lesion": lesion, "rivals": sorted(set(range(logits)) - {lesion})}}
+
+
+def _region_outputs(names: list[str], order: list[int], hints: Hints) -> dict[str, Any]:
+    """Each region has a sigmoid of its own and is painted over the earlier ones, so only the last is whole."""
+    if len(order) != len(names) or lesion_label(dict(zip(order, names, strict=True)), hints) != order[-1]:
+        raise InputError(
+            f"It predicts regions ({', '.join(names)}), and the lesions are not the last of "
+            "regions_class_order. Run this model with nnU-Net itself."
+        )
+    return {"logits": len(names), "head": {"lesion": len(names) - 1, "rivals": ()}}
