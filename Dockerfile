@@ -1,4 +1,6 @@
 # Two images for grand-challenge.org: `algorithm` (the default) and `evaluator`. See docs/challenge.md.
+# The user goes by name, as in the platform's own template.
+# hadolint global ignore=DL3066
 FROM python:3.11-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 \
     PIP_DISABLE_PIP_VERSION_CHECK=1 \
