@@ -12,7 +12,7 @@ from petseg.study import Clicks
 GRID = Grid((30, 20, 10), (3.0, 2.0, 2.0))
 CLICKS = Clicks(tumor=((9, 19, 29), (0, 0, 0)), background=((1, 2, 3),))
 TRAINING_FORM = '{"tumor": [[9, 19, 29], [0, 0, 0]], "background": [[1, 2, 3]]}'
-PLATFORM_FORM = """{"version": {"major": 1, "minor": 0}, "type": "Multiple points", "name": "Clicks", "points": [
+PLATFORM_FORM = """{"version": {"major": 1, "minor": 0}, "type": "Multiple points", "points": [
     {"point": [9, 19, 29], "name": "tumor"},
     {"point": [1.4, 1.5, 3.0], "name": "background", "probability": 1},
     {"point": [-0.4, 0, 0], "name": "tumor"}]}"""

@@ -47,7 +47,7 @@ class Resident:
     def _segmenter(self, task: Task) -> Segmenter:
         if task not in self._segmenters:
             settings = budgeted(task, self._time_limit_s)
-            self._segmenters[task] = Segmenter(self._model, settings, remember=self._model.card.takes_clicks)
+            self._segmenters[task] = Segmenter(self._model, settings, remember=True)
         return self._segmenters[task]
 
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from os import PathLike
 
 from petseg.delineation.corrections import Outlines, apply_clicks
 from petseg.io.clicks import ClicksLike, read_clicks
-from petseg.models.model import Model
 from petseg.models.store import DEFAULT_MODEL
-from petseg.segmentation import Segmenter
+from petseg.segmentation import ModelLike, Segmenter
 from petseg.study import Clicks, Study
 from petseg.volume import Volume
 
@@ -24,7 +22,7 @@ class Session:
     def __init__(
         self,
         study: Study,
-        model: str | PathLike[str] | Model | Segmenter = DEFAULT_MODEL,
+        model: ModelLike | Segmenter = DEFAULT_MODEL,
         started: float | None = None,
     ) -> None:
         """Give a `Segmenter` to choose its settings, or to load a model once for many studies."""
