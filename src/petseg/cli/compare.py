@@ -48,7 +48,7 @@ def compare(
 
 
 def _retest(samples: "Samples", plot: Path | None, output: Path | None) -> dict[str, Any]:
-    from petseg.evaluation.pairing import listed
+    from petseg.evaluation.names import listed
     from petseg.evaluation.statistics import percent_differences, repeatability
     from petseg.io.tables import write_table
 
@@ -68,7 +68,7 @@ def _retest(samples: "Samples", plot: Path | None, output: Path | None) -> dict[
 
 
 def _print(samples: "Samples", result: dict[str, Any]) -> None:
-    from petseg.evaluation.pairing import listed
+    from petseg.evaluation.names import listed
 
     print(f"{samples.metric} in {len(samples.cases)} cases")
     if samples.left_out:

@@ -31,6 +31,7 @@ def evaluate(
     missing_as_empty: Annotated[
         bool, Option("--missing-as-empty", help="Score a case without a prediction as an empty mask.")
     ] = False,
+    structure: Annotated[str | None, Option(help="What to take from a SEG or RTSTRUCT truth.")] = None,
     simulate_clicks: Annotated[
         bool,
         Option(
@@ -42,15 +43,16 @@ def evaluate(
     json: JsonOption = False,
 ) -> None:
     """Score masks as autoPET does: DSC, FPV, FNV and more."""
-    from petseg.evaluation.cases import find_pairs, score_pairs
-    from petseg.evaluation.pairing import listed
+    from petseg.evaluation.cases import score_pairs
+    from petseg.evaluation.names import listed
+    from petseg.evaluation.pairing import find_pairs
 
     _check_tables(output, lesions)
     with progress_bar("Evaluating") as progress:
         if simulate_clicks and truth is None:
             from petseg.interaction.scoring import score_clicks
 
-            chosen = {"model": model, "edition": edition, "strategy": strategy}
+            chosen = {"model": model, "edition": edition, "strategy": strategy, "structure": structure}
             given = {name: value for name, value in chosen.items() if value}
             scores = score_clicks(prediction, **given, progress=progress)
         elif truth is None or simulate_clicks or model or strategy:
@@ -60,7 +62,7 @@ def evaluate(
             )
         else:
             pairs, spare = find_pairs(prediction, truth, missing_as_empty)
-            scores = score_pairs(pairs, edition or Edition.I, progress)
+            scores = score_pairs(pairs, edition or Edition.I, structure, progress)
             if spare:
                 print(
                     f"petseg: not scored, since {truth} has no truth for them: {listed(spare)}",

@@ -9,15 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from petseg.errors import InputError
 from petseg.evaluation.editions import Edition
 from petseg.evaluation.evaluate import LESION_COLUMNS, Evaluation
 from petseg.evaluation.overlap import find_lesions
-from petseg.evaluation.pairing import PREDICTION_NAMES, TRUTH_NAMES, Pair, find_masks, pair_up
+from petseg.evaluation.pairing import Pair, find_pairs
 from petseg.evaluation.summary import Metrics, means, over_steps
-from petseg.io.images import image_stem
 from petseg.io.loading import ImageLike
-from petseg.io.masks import read_mask
+from petseg.io.masks import read_mask, read_truth
 from petseg.io.tables import write_table
 from petseg.progress import Progress, silent
 from petseg.volume import Volume
@@ -72,29 +70,20 @@ def evaluate_folders(
     truths: str | PathLike[str],
     edition: Edition | str = Edition.I,
     missing_as_empty: bool = False,
+    structure: str | None = None,
 ) -> Scores:
     """Score every case that has a truth."""
     pairs, _ = find_pairs(Path(predictions), Path(truths), missing_as_empty)
-    return score_pairs(pairs, Edition(edition))
+    return score_pairs(pairs, Edition(edition), structure)
 
 
-def find_pairs(prediction: Path, truth: Path, missing_as_empty: bool) -> tuple[list[Pair], list[str]]:
-    """The pairs in two masks or folders, and the names of the predictions that have no truth."""
-    for path in (prediction, truth):
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Give a mask or a folder of masks.")
-    if prediction.is_dir() and truth.is_dir():
-        sides = find_masks(prediction, PREDICTION_NAMES), find_masks(truth, TRUTH_NAMES)
-        return pair_up(*sides, missing_as_empty)
-    (only_truth,) = _one_case(truth, TRUTH_NAMES)
-    return [Pair(image_stem(only_truth), only_truth, _one_case(prediction, PREDICTION_NAMES))], []
-
-
-def score_pairs(pairs: Sequence[Pair], edition: Edition, progress: Progress = silent) -> Scores:
+def score_pairs(
+    pairs: Sequence[Pair], edition: Edition, structure: str | None = None, progress: Progress = silent
+) -> Scores:
     cases: list[CaseScore] = []
     # Threads are enough: unpacking, labelling and searching all leave the interpreter's lock.
     with ThreadPoolExecutor(_workers(len(pairs))) as pool:
-        for case in pool.map(partial(_score_pair, edition=edition), pairs):
+        for case in pool.map(partial(_score_pair, edition=edition, structure=structure), pairs):
             cases.append(case)
             progress(len(cases), len(pairs))
     return Scores(cases, edition)
@@ -110,8 +99,8 @@ def score_case(case: str, steps: Iterable[ImageLike], truth: Volume, edition: Ed
     return CaseScore(case, metrics, evaluation.lesions())
 
 
-def _score_pair(pair: Pair, edition: Edition) -> CaseScore:
-    truth = read_mask(pair.truth)
+def _score_pair(pair: Pair, edition: Edition, structure: str | None) -> CaseScore:
+    truth = read_truth(pair.truth, pair.predictions[0], structure)
     steps = (file or truth.with_array(np.zeros(truth.grid.shape, np.uint8)) for file in pair.predictions)
     return score_case(pair.case, steps, truth, edition)
 
@@ -122,15 +111,3 @@ def _workers(jobs: int) -> int:
     from joblib import cpu_count  # unlike the standard library's, it knows a container's share
 
     return cpu_count()
-
-
-def _one_case(path: Path, names: Sequence[str]) -> tuple[Path, ...]:
-    if not path.is_dir():
-        return (path,)
-    only, *others = find_masks(path, names)
-    if others:
-        raise InputError(
-            f"{path} holds {len(others) + 1} cases, and the other side is one mask. "
-            "Give two masks or two folders."
-        )
-    return only.files

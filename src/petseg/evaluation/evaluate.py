@@ -11,7 +11,7 @@ from petseg.evaluation.overlap import Fates, Lesions, find_lesions, meet
 from petseg.evaluation.surfaces import surface_distances_mm
 from petseg.grid import Array
 from petseg.io.loading import ImageLike
-from petseg.io.masks import read_mask
+from petseg.io.masks import read_mask, read_truth
 
 MATCHING_IOU = 0.1
 METRICS = (
@@ -31,9 +31,14 @@ METRICS = (
 )
 
 
-def evaluate(prediction: ImageLike, truth: ImageLike, edition: Edition | str = Edition.I) -> "Evaluation":
-    """Score a mask as autoPET does. The masks may differ in voxel order, but not in grid."""
-    reference = read_mask(truth)
+def evaluate(
+    prediction: ImageLike, truth: ImageLike, edition: Edition | str = Edition.I, structure: str | None = None
+) -> "Evaluation":
+    """Score a mask as autoPET does. The masks may differ in voxel order, but not in grid.
+
+    `structure` names what to take from a truth that is a SEG or an RTSTRUCT.
+    """
+    reference = read_truth(truth, prediction, structure)
     return Evaluation.of(
         find_lesions(read_mask(prediction, like=reference)), find_lesions(reference), edition
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from petseg.errors import InputError
 from petseg.evaluation.editions import Edition
-from petseg.evaluation.pairing import case_key, listed
+from petseg.evaluation.names import case_key, listed
 from petseg.evaluation.ranking import bootstrap_places, rank_means, subset_means
 from petseg.evaluation.results import (
     Teams,

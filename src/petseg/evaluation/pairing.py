@@ -1,30 +1,20 @@
 """Which prediction belongs to which truth."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from petseg.errors import InputError
-from petseg.io.images import image_stem, image_suffix
-
-# What the mask is called in a folder that holds one case, most telling first.
-PREDICTION_NAMES = ("prediction", "pred", "mask", "segmentation", "seg")
-TRUTH_NAMES = ("truth", "ground_truth", "gt", "label", "seg", "segmentation", "mask")
-_ROLES = "|".join({*PREDICTION_NAMES, *TRUTH_NAMES})
-_ROLE_ENDING = re.compile(f"(_({_ROLES}|0000))+$")
-_PART_OF_A_CASE = re.compile(f"({_ROLES}|pet|suv|ct|ctres)(_ct)?")
-_STEP = re.compile(r"(?:iter|step)_?(\d+)")
-_MAX_NAMES_LISTED = 50
-
-
-@dataclass(frozen=True)
-class Masks:
-    """One side of a case: a single mask, or one for each step of an interactive run."""
-
-    case: str
-    files: tuple[Path, ...]
+from petseg.evaluation.mask_folders import (
+    THE_FOLDER_ITSELF,
+    Files,
+    Masks,
+    case_of,
+    find_predictions,
+    find_truths,
+    rivals,
+)
+from petseg.evaluation.names import case_key, listed
 
 
 @dataclass(frozen=True)
@@ -35,26 +25,19 @@ class Pair:
     """One for each step. None stands for an empty mask."""
 
 
-def case_key(name: str) -> str:
-    """What both sides must share: letter case, punctuation and endings such as _seg do not count."""
-    return _ROLE_ENDING.sub("", _plain(name))
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = len(names) - _MAX_NAMES_LISTED
-    return ", ".join(names[:_MAX_NAMES_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
-def find_masks(folder: Path, names: Sequence[str]) -> list[Masks]:
-    """Files named after their case, and folders named after their case that hold one of `names` or steps."""
-    found = list(_masks_under(folder, Path(), names))
-    if not found:
-        raise InputError(
-            f"{folder} holds no masks. Give a folder of <case>.nii.gz or <case>/{names[0]}.nii.gz files "
-            "(or .nii, .mha, .nrrd)."
-        )
-    return found
+def find_pairs(prediction: Path, truth: Path, missing_as_empty: bool) -> tuple[list[Pair], list[str]]:
+    """The pairs in two masks or folders, and the names of the predictions that have no truth."""
+    for path in (prediction, truth):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Give a mask or a folder of masks.")
+    predictions, truths = (
+        find(path) if path.is_dir() else [Masks(THE_FOLDER_ITSELF, (path,))]
+        for find, path in ((find_predictions, prediction), (find_truths, truth))
+    )
+    if not any([masks.case for masks in side] == [THE_FOLDER_ITSELF] for side in (predictions, truths)):
+        return pair_up(predictions, truths, missing_as_empty)
+    (only_truth,) = _only_case(truths, truth)
+    return [Pair(case_of(only_truth), only_truth, _only_case(predictions, prediction))], []
 
 
 def pair_up(
@@ -79,60 +62,24 @@ def pair_up(
         Pair(truth.case, truth.files[0], predicted[key].files if key in predicted else empty)
         for key, truth in true.items()
     ]
+    _refuse_own_truths(pairs)
     return pairs, spare
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s./\\_-]+", "_", unicodedata.normalize("NFC", name).casefold())
-
-
-def _masks_under(folder: Path, case: Path, names: Sequence[str]) -> Iterator[Masks]:
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    images = [
-        (_plain(image_stem(path)), path) for path in entries if image_suffix(path) and not path.is_dir()
-    ]
-    own = _steps_in(folder, images) if names is PREDICTION_NAMES else ()
-    if own := own or _first_named(images, names):
-        yield Masks(case.as_posix(), own)
-    if not (own and case.parts):
-        for stem, path in images:
-            if not (_PART_OF_A_CASE.fullmatch(stem) or _STEP.fullmatch(stem)):
-                yield Masks((case / image_stem(path)).as_posix(), (path,))
-        for path in entries:
-            if path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
-                yield from _masks_under(path, case / path.name, names)
-
-
-def _first_named(images: list[tuple[str, Path]], names: Sequence[str]) -> tuple[Path, ...]:
-    for name in names:
-        match [path for stem, path in images if stem == name]:
-            case [only]:
-                return (only,)
-            case [first, second, *_]:
-                raise _rivals(first, second)
-    return ()
-
-
-def _steps_in(folder: Path, images: list[tuple[str, Path]]) -> tuple[Path, ...]:
-    steps = sorted((int(step[1]), path) for stem, path in images if (step := _STEP.fullmatch(stem)))
-    if [number for number, _ in steps] != list(range(len(steps))):
+def _only_case(found: list[Masks], folder: Path) -> Files:
+    if len(found) > 1:
         raise InputError(
-            f"{folder} holds the steps {listed(str(number) for number, _ in steps)}. "
-            "An area needs one mask for every step from 0 on."
+            f"{folder} holds {len(found)} cases, and the other side only one. Give two masks or two folders."
         )
-    return tuple(path for _, path in steps)
+    return found[0].files
 
 
 def _by_key(found: Iterable[Masks]) -> dict[str, Masks]:
     by_key: dict[str, Masks] = {}
     for masks in found:
         if (rival := by_key.setdefault(case_key(masks.case), masks)) is not masks:
-            raise _rivals(rival.files[0], masks.files[0])
+            raise rivals(rival.files[0], masks.files[0])
     return by_key
-
-
-def _rivals(first: Path, second: Path) -> InputError:
-    return InputError(f"{first} and {second} are masks of the same case. Move one of them away.")
 
 
 def _common_steps(predictions: list[Masks]) -> int:
@@ -144,3 +91,12 @@ def _common_steps(predictions: list[Masks]) -> int:
             "Give every case the same steps."
         )
     return max(by_steps, default=1)
+
+
+def _refuse_own_truths(pairs: list[Pair]) -> None:
+    """Where both sides share a folder, a case with a single mask would score perfectly."""
+    lone = [pair.case for pair in pairs if pair.truth in pair.predictions]
+    if 0 < len(lone) < len(pairs):
+        raise InputError(
+            f"One file would be both prediction and truth for {listed(lone)}. Add the mask that is missing."
+        )

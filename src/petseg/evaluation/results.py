@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from petseg.errors import InputError
-from petseg.evaluation.pairing import case_key, listed
+from petseg.evaluation.names import case_key, listed
 from petseg.grid import Array
 from petseg.io.tables import Row, read_table
 

@@ -40,5 +40,5 @@ def staple(masks: Sequence[ImageLike]) -> Consensus:
     estimator = sitk.STAPLEImageFilter()
     estimator.SetMaximumIterations(_MAX_ITERATIONS)
     probability = estimator.Execute([reader.cropped(box).to_sitk() for reader in readers])
-    consensus[box] = sitk.GetArrayViewFromImage(probability) > 0.5
+    consensus[box][sitk.GetArrayViewFromImage(probability) <= 0.5] = 0
     return Consensus(first.with_array(consensus), estimator.GetSensitivity(), estimator.GetSpecificity())

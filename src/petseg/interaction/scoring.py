@@ -7,7 +7,7 @@ from typing import cast, get_args
 from petseg.errors import InputError
 from petseg.evaluation.cases import CaseScore, Scores, score_case
 from petseg.evaluation.editions import Edition
-from petseg.evaluation.pairing import listed
+from petseg.evaluation.names import listed
 from petseg.interaction.scribbles import Strategy
 from petseg.interaction.session import Session
 from petseg.interaction.simulate import simulate_clicks
@@ -23,6 +23,7 @@ def score_clicks(
     model: str | PathLike[str] = DEFAULT_MODEL,
     edition: Edition | str = Edition.V,
     strategy: str = "centerline",
+    structure: str | None = None,
     progress: Progress = silent,
 ) -> Scores:
     """Run every case in a folder through edition IV's or V's steps, and score each step."""
@@ -39,7 +40,7 @@ def score_clicks(
     for case in cases:
         progress(len(scored), len(cases))
         study = case.load()
-        truth = read_mask(cast(Path, case.truth), like=study.pet)
+        truth = read_mask(cast(Path, case.truth), study.pet, structure)
         masks = simulate_clicks(Session(study, segmenter), truth, edition, cast(Strategy, strategy))
         scored.append(score_case(case.name, masks, truth, Edition(edition)))
     return Scores(scored, Edition(edition))
