@@ -6,13 +6,19 @@ ones are placed by the outline alone, so that clicks in one lesion end in nearly
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from itertools import cycle
+from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
-from petseg.delineation.learned import network_of
+from petseg.delineation.learned import shipped
 from petseg.delineation.look import Look, sampled
 from petseg.delineation.site import COLD_SUV, NoOutlineError, Outline, Site, component_at, trimmed
 from petseg.grid import Array
+from petseg.inference.backend import open_backend
+from petseg.models.model import Model
 from petseg.volume import Volume
 
 Network = Callable[[Array], Array]
@@ -26,9 +32,23 @@ _CLICK_SLACK_MM = 8.0
 _LEAST_CONTRAST = 1.5
 
 
-def outline(site: Site, fold: str = "all") -> Outline:
-    network = network_of("click", fold)
-    return outline_by(site, lambda windows: network.margins(windows)[:, 0])
+def outline(site: Site, folder: Path | None = None, folds: tuple[str, ...] = ()) -> Outline:
+    return outline_by(site, _network(folder or shipped("click"), folds))
+
+
+@cache
+def _network(folder: Path, folds: tuple[str, ...]) -> Network:
+    """The folds take the mirrored windows in turn, so that the ensemble costs no more than one network."""
+    model = Model.read(folder)
+    folds = folds or model.card.folds
+    backend, lock = open_backend(model, folds, model.card.window, "cpu"), Lock()
+
+    def logits(windows: Array) -> Array:
+        with lock:
+            turns = zip(windows, cycle(folds))
+            return np.concatenate([backend.margins(window[None], fold)[:, 0] for window, fold in turns])
+
+    return logits
 
 
 def outline_by(site: Site, network: Network) -> Outline:
@@ -36,29 +56,26 @@ def outline_by(site: Site, network: Network) -> Outline:
     lesion = _first_sight(site, network)
     for count in range(_SEARCHING_LOOKS + _SETTLING_LOOKS):
         look = Look.fitted(lesion, float(_suv_in(site, lesion).max()))
-        if count < _SEARCHING_LOOKS:
-            seen = _seen(site, replace(look, anchor_mm=click_mm), network, _MIRRORS[:1])
-        else:
-            seen = _seen(site, look, network, _MIRRORS)
-        lesion = seen or lesion
+        look = replace(look, anchor_mm=click_mm) if count < _SEARCHING_LOOKS else look
+        lesion = _seen(site, look, network) or lesion
     _refuse_background(site, lesion)
     return Outline(lesion)
 
 
 def _first_sight(site: Site, network: Network) -> Volume:
     for voxel_mm in _OPENING_VOXELS_MM:
-        if lesion := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network, _MIRRORS[:1]):
+        if lesion := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network):
             return lesion
     raise _cold(site)
 
 
-def _seen(site: Site, look: Look, network: Network, mirrors: tuple[tuple[int, ...], ...]) -> Volume | None:
+def _seen(site: Site, look: Look, network: Network) -> Volume | None:
     """The lesion at the click as one look shows it, on the PET's voxels."""
     grid, ct = look.grid(), site.study.ct
     hu = sampled(ct, grid) if ct and _covers(ct, look.anchor_mm) else None
     inputs = look.channels(grid, sampled(site.pet, grid), hu)
-    logits = network(np.stack([np.flip(inputs, axes) for axes in mirrors]))
-    mean = np.mean([np.flip(one, axes) for one, axes in zip(logits, mirrors, strict=True)], axis=0)
+    logits = network(np.stack([np.flip(inputs, axes) for axes in _MIRRORS]))
+    mean = np.mean([np.flip(one, axes) for one, axes in zip(logits, _MIRRORS, strict=True)], axis=0)
     window = Volume(np.tanh(mean / 2), grid)
     inside = window.with_array(mean > 0)
     if not inside.array.any():

@@ -19,6 +19,7 @@ class Method:
     module: str
     options: Mapping[str, object] = field(default_factory=dict)
     needs_ct: bool = False
+    outlines_ct: bool = False
 
     def __call__(self, site: "Site") -> "Outline":
         return import_module(f"petseg.delineation.{self.module}").outline(site, **self.options)
@@ -28,6 +29,17 @@ _THRESHOLDS = ("rg40", "rg50", "adaptive", "suv2.5", "suv4", "max41", "a50", "mv
 
 DEFAULT_METHOD = "a50"
 METHODS = {
+    "cui": Method("topology_walk", needs_ct=True),
+    "cui-3d": Method("topology_walk", {"in_3d": True}, needs_ct=True),
+    "fcm": Method("fuzzy"),
+    "downhill": Method("downhill"),
+    "walk": Method("random_walk", needs_ct=True),
+    "walk-restart": Method("restart_walk", needs_ct=True),
+    "walk-coseg": Method("random_walk", {"with_pet": True}, needs_ct=True),
+    "likelihood": Method("likelihood", needs_ct=True),
+    "graph-cut": Method("graph_cut", needs_ct=True, outlines_ct=True),
+    "walk-cut": Method("walk_cut", needs_ct=True, outlines_ct=True),
+    "matting": Method("matting", needs_ct=True, outlines_ct=True),
     **{rule: Method("thresholds", {"rule": rule}) for rule in _THRESHOLDS},
 }
 

@@ -77,7 +77,7 @@ class Site:
         while True:
             box = self.box_around(self.peak, reach_mm)
             near = self.pet.cropped(box)
-            region = component_at(near.array >= level_suv, within(box, self.peak))
+            region = component_at(near.array >= level_suv, index_in(box, self.peak))
             refuse_flood(near.with_array(region))
             if not _is_cut(region, box, self.pet.grid):
                 return trimmed(near.with_array(region))
@@ -103,7 +103,7 @@ def highest(values: Array, among: Array | None = None) -> Index:
     return tuple(map(int, np.unravel_index(np.argmax(candidates), values.shape)))
 
 
-def within(box: Box, index: Index) -> Index:
+def index_in(box: Box, index: Index) -> Index:
     return tuple(value - side.start for value, side in zip(index, box, strict=True))
 
 
@@ -121,7 +121,7 @@ def box_under(part: Grid, whole: Grid) -> Box:
 
 
 def component_at(mask: Array, index: Index) -> Array:
-    labels, _ = label_lesions(mask)
+    labels = label_lesions(np.atleast_3d(mask))[0].reshape(mask.shape)
     return (labels == labels[index]) & mask
 
 

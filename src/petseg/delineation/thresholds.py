@@ -61,6 +61,11 @@ def outline(site: Site, rule: str) -> Outline:
     return Outline(site.grow(LEVELS[rule](site)))
 
 
+def first_guess(site: Site) -> Volume:
+    """The vote of two, by which Pfaehler's learned methods find the lesion's size."""
+    return site.grow(majority(2, site))
+
+
 def shell_values(site: Site, region: Volume) -> Array:
     """The SUVs about 15 mm outside a region."""
     from scipy.ndimage import distance_transform_edt

@@ -18,7 +18,9 @@ from petseg.progress import Progress, silent
 
 FAMILIES = {
     "adapt": "petseg.training.crop_recipes:AdaptRecipe",
+    "click": "petseg.training.click.recipe:ClickRecipe",
     "coseg": "petseg.training.crop_recipes:CoSegRecipe",
+    "forest": "petseg.training.forest:ForestRecipe",
     "lesion-unet": "petseg.training.crop_recipes:LesionUNetRecipe",
     "nnunet": "petseg.training.nnunet.recipe:NnUNetRecipe",
 }

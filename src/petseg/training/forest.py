@@ -1,0 +1,104 @@
+"""The recipe family of Pfaehler's textural-feature forest."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field, NonNegativeInt, PositiveInt
+from safetensors.numpy import save_file
+from sklearn.ensemble import RandomForestClassifier
+
+from petseg.delineation.forest import VOXEL_MM, ForestCard, trees_path
+from petseg.delineation.learned import HELD_OUT_FILE
+from petseg.delineation.methods import Method
+from petseg.delineation.patch import Patch
+from petseg.delineation.site import Site, highest, placed, trimmed
+from petseg.delineation.textures import FEATURES, textures
+from petseg.grid import Array
+from petseg.io.outputs import atomically, write_text
+from petseg.models.model import CARD_FILE
+from petseg.training.click.scenes import Scene, focus
+from petseg.training.recipe import Run
+from petseg.training.tumours import TumourRecipe
+
+_MARGIN_MM = 8.0
+_MOST_VOXELS = 200_000
+
+
+@dataclass(frozen=True)
+class Forest:
+    card: ForestCard
+    folder: Path
+
+
+class ForestRecipe(TumourRecipe):
+    trees: PositiveInt = 100
+    depth: int = Field(7, ge=1, le=12)
+    kept_features: int = Field(10, ge=1, le=len(FEATURES))
+    voxels_a_view: PositiveInt = 100
+    """Drawn from each lesion's box."""
+    generated_lesions: NonNegativeInt = 0
+
+    def train(self, run: Run) -> Any:
+        tumours, rng = self.read_tumours(run), np.random.default_rng(self.seed)
+        generated = [focus(rng) for _ in range(self.generated_lesions)]
+        samples = {id(scene): self._samples(scene, rng) for scene in (*tumours.scenes.values(), *generated)}
+        features, folds = {}, ("all", *tumours.held_out)
+        with atomically(run.model_folder) as draft:
+            draft.mkdir()
+            for done, fold in enumerate(folds, start=1):
+                features[fold], trees = self._grow(
+                    [samples[id(each)] for each in tumours.seen_by(fold) + generated]
+                )
+                save_file(trees, trees_path(draft, fold))
+                run.progress(done, len(folds))
+            shutil.copy(run.folder / HELD_OUT_FILE, draft)
+            facts = self.model_dump(include={"name", "description", "trained_on", "licence"})
+            _write_card(ForestCard(**facts, features=features), draft)
+            methods = {fold: Method("forest", {"folder": draft, "folds": (fold,)}) for fold in folds}
+            card = ForestCard(**facts, features=features, scores=tumours.scores(methods))
+            _write_card(card, draft)
+        return Forest(card, run.model_folder)
+
+    def _samples(self, scene: Scene, rng: Generator) -> Array:
+        """Rows of every feature, and last the label."""
+        site = Site(scene.study, highest(scene.study.pet.array, scene.truth.array))
+        patch = Patch.around(site, trimmed(scene.truth), _MARGIN_MM, _MOST_VOXELS, VOXEL_MM)
+        labels = placed(scene.truth, patch.grid).array.ravel()
+        views = (np.column_stack([textures(patch.suv, view, list(FEATURES)), labels]) for view in range(3))
+        return np.concatenate([rng.choice(rows, self.voxels_a_view) for rows in views])
+
+    def _grow(self, samples: Sequence[Array]) -> tuple[tuple[str, ...], dict[str, Array]]:
+        """One forest ranks the features, and a second is grown on the most important."""
+        rows = np.concatenate(samples)
+        forest = RandomForestClassifier(self.trees, max_depth=self.depth, random_state=self.seed)
+        kept = np.argsort(-forest.fit(rows[:, :-1], rows[:, -1]).feature_importances_)[: self.kept_features]
+        names = tuple(list(FEATURES)[index] for index in kept)
+        return names, as_arrays(forest.fit(rows[:, kept], rows[:, -1]))
+
+
+def as_arrays(forest: RandomForestClassifier) -> dict[str, Array]:
+    """scikit-learn's trees as complete ones: a leaf above the last level stands for all that lie under it."""
+    features, thresholds, leaves = [], [], []
+    for tree in (estimator.tree_ for estimator in forest.estimators_):
+        levels = [np.zeros(1, int)]
+        for _ in range(forest.max_depth):
+            children = np.column_stack([tree.children_left[levels[-1]], tree.children_right[levels[-1]]])
+            levels.append(np.where(children < 0, levels[-1][:, None], children).ravel())
+        inner = np.concatenate(levels[:-1])
+        features.append(np.maximum(tree.feature[inner], 0))
+        thresholds.append(tree.threshold[inner])
+        leaves.append(tree.value[levels[-1], 0, 1])
+    return {
+        "features": np.array(features, np.uint8),
+        "thresholds": np.array(thresholds, np.float32),
+        "leaves": np.array(leaves, np.float32),
+    }
+
+
+def _write_card(card: ForestCard, folder: Path) -> None:
+    write_text(folder / CARD_FILE, card.model_dump_json(indent=2) + "\n")
