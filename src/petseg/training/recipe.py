@@ -23,6 +23,7 @@ FAMILIES = {
     "forest": "petseg.training.forest:ForestRecipe",
     "lesion-unet": "petseg.training.crop_recipes:LesionUNetRecipe",
     "nnunet": "petseg.training.nnunet.recipe:NnUNetRecipe",
+    "phantom": "petseg.training.bundled:PhantomRecipe",
 }
 MODEL_FOLDER = "model"
 _LONGEST_CHAIN = 10

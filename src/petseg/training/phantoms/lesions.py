@@ -22,10 +22,12 @@ from petseg.training.phantoms.tissues import AIR_HU, Organ
 # Whether tumour can take an organ's place. It grows up to the others and stops.
 _YIELDS = ~np.isin(np.arange(len(Organ)), [Organ.AIR, Organ.BRAIN, Organ.HEART, Organ.KIDNEY, Organ.BLADDER])
 _LARGE_RADIUS_MM = 20
+_SMALLEST_LOBED_MM = 8
+_EDGE_VOXELS = 1.7  # as soft as a resampled organ's, or sharpness would give lesions away
 
 
 class Lesion(NamedTuple):
-    """A tumour before blur. `texture`, if given, is a real tumour's uptake on its own grid."""
+    """A tumour before the scanner blurs it."""
 
     centre_voxel: Floats
     radius_mm: float
@@ -34,31 +36,42 @@ class Lesion(NamedTuple):
 
 def add_lesion(rng: Generator, scene: Scene, lesion: Lesion, fwhm_mm: float) -> None:
     """Grow a lobed, uneven and perhaps necrotic tumour in the scene."""
-    stretch = np.exp(rng.normal(0, 0.2, 3))
-    radii = lesion.radius_mm * np.sort(stretch / stretch.prod() ** (1 / 3))[::-1]
-    reach = (1.3 * radii[0] + fwhm_mm) / scene.spacing_mm
+    reach = (2 * lesion.radius_mm + fwhm_mm) / scene.spacing_mm
     box = box_around(lesion.centre_voxel - reach, lesion.centre_voxel + reach, scene.suv.shape)
-    shape = scene.suv[box].shape
-    if min(shape) < 2:
+    if min(scene.suv[box].shape) < 2:
         return
-    offsets = [
+    offsets_mm = [
         (np.arange(part.start, part.stop) - centre) * step
         for part, centre, step in zip(box, lesion.centre_voxel, scene.spacing_mm, strict=True)
     ]
-    depth = ellipsoid_depth(offsets, radii, axes_along(rng.normal(0, (1.5, 1, 1))))
-    grain = np.maximum(lesion.radius_mm * rng.uniform(0.6, 1.2) / scene.spacing_mm, 1)
-    depth += smooth_noise(rng, shape, grain) * lesion.radius_mm * rng.uniform(0.03, 0.22)
-    cover = np.clip(depth / float(scene.spacing_mm.mean()) + 0.5, 0, 1)
+    depth = _lobed_depth(rng, offsets_mm, lesion.radius_mm)
+    grain = np.maximum(lesion.radius_mm * rng.uniform(0.4, 1.1) / scene.spacing_mm, 1)
+    depth += smooth_noise(rng, depth.shape, grain) * lesion.radius_mm * rng.uniform(0.03, 0.2)
+    cover = np.clip(depth / (_EDGE_VOXELS * float(scene.spacing_mm.mean())) + 0.5, 0, 1)
     uptake = _uptake(rng, depth, lesion, scene.spacing_mm)
     implant(rng, scene, box, cover, uptake, fwhm_mm)
+
+
+def _lobed_depth(rng: Generator, offsets_mm: list[Floats], radius_mm: float) -> Floats:
+    """Depth in one ellipsoid, or in a few that have grown together to about the same volume."""
+    count = rng.choice([1, 1, 2, 3, 4]) if radius_mm > _SMALLEST_LOBED_MM else 1
+    depths = []
+    for lobe in range(count):
+        stretch = np.sort(np.exp(rng.normal(0, 0.22, 3)))[::-1]
+        radii = radius_mm * count**-0.25 * stretch / stretch.prod() ** (1 / 3)
+        centre = rng.uniform(-0.85, 0.85, 3) * radius_mm * (lobe > 0)
+        offsets = [along - at for along, at in zip(offsets_mm, centre, strict=True)]
+        depths.append(ellipsoid_depth(offsets, radii, axes_along(rng.normal(0, (1.5, 1, 1)))))
+    depth: Floats = np.max(depths, axis=0)
+    return depth
 
 
 def _uptake(rng: Generator, depth_mm: Floats, lesion: Lesion, spacing_mm: Floats) -> Floats:
     grain = rng.uniform(9, 12 + lesion.radius_mm / 2) / spacing_mm
     unevenness = smooth_noise(rng, depth_mm.shape, grain)
-    uptake = lesion.suv * np.exp(unevenness * rng.uniform(0.05, 0.4))
-    if rng.random() < 0.35:  # fades towards the edge
-        uptake *= np.clip(0.55 + depth_mm / lesion.radius_mm, 0.55, 1.3)
+    uptake = lesion.suv * np.exp(unevenness * rng.uniform(0.08, 0.45))
+    if rng.random() < 0.45:  # fades towards the edge
+        uptake *= np.exp(rng.uniform(0.5, 2) * (np.clip(depth_mm / lesion.radius_mm, 0, 0.6) - 0.25))
     if lesion.radius_mm > 13 and rng.random() < min(0.5, lesion.radius_mm / 70):
         rim_mm = rng.uniform(6, 6 + lesion.radius_mm / 3) * (1 + 0.45 * unevenness)
         uptake *= 1 - rng.uniform(0.6, 0.95) * np.clip((depth_mm - rim_mm) / 6, 0, 1)
@@ -89,7 +102,7 @@ def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Float
 
 def _outline(relative: Floats, peak_suv: float, background_suv: float) -> Floats:
     """Readers cut at about 40 % of the peak, and lower when SUV 4 lies further out."""
-    level = np.clip((max(4, 1.6 * background_suv) - background_suv) / peak_suv, 0.22, 0.4)
+    level = np.clip((max(4, 1.6 * background_suv) - background_suv) / peak_suv, 0.18, 0.4)
     outline: Floats = np.clip(0.5 + (relative - float(level)) / (1.1 * float(level)), 0, 1)
     return outline
 

@@ -20,7 +20,7 @@ class Scanner:
     @classmethod
     def draw(cls, rng: Generator) -> "Scanner":
         """Anything from a sharp digital scanner to an old one with a wide filter."""
-        fwhm_mm = log_uniform(rng, 4, 12)
+        fwhm_mm = log_uniform(rng, 3.5, 11.5)
         return cls(fwhm_mm, log_uniform(rng, 0.05, 0.3) * (6 / fwhm_mm) ** 0.5)
 
     def pet(self, rng: Generator, scene: Scene) -> Floats:
