@@ -1,0 +1,35 @@
+"""Running cases on this machine."""
+
+from collections.abc import Generator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from threading import Event
+
+from petseg.cohort.job import Job
+from petseg.cohort.pipeline import STAGES, Failure, Pipeline
+from petseg.cohort.result import Result
+from petseg.progress import Progress
+
+Outcomes = Generator[tuple[Job, Result | Failure], None, None]
+
+
+def run_here(jobs: list[Job], progress: Progress, started: float | None) -> Outcomes:
+    """`progress` hears of each case's windows. Closing the generator stops the work within one window."""
+    stopped = Event()
+
+    def watch(done: int, total: int) -> None:
+        if stopped.is_set():
+            raise CancelledError
+        progress(done, total)
+
+    pipeline = Pipeline(jobs[0].method, watch, started)
+    if any(job.mask_digest is None for job in jobs):
+        # A model that cannot load then ends the run with one message, and does not fail case after case.
+        pipeline.load_model()
+    pool = ThreadPoolExecutor(STAGES)
+    try:
+        futures = {pool.submit(pipeline.process, job): job for job in jobs}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)

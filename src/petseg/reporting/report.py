@@ -1,0 +1,77 @@
+"""The report of one case: a page that needs no other file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from petseg.reporting import drawing, projections, slices
+from petseg.reporting.measures import Measures
+from petseg.reporting.pages import render
+from petseg.study import Study
+from petseg.volume import Volume
+
+MAX_CLOSEUPS = 200
+_MAX_CALLOUTS = 20
+
+
+@dataclass(frozen=True)
+class Callout:
+    """A lesion's number in the margin of the front view. Lengths are mm on the picture."""
+
+    number: int
+    x: float
+    y: float
+    label_y: float
+    is_left: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    study: Study
+    mask: Volume
+    measures: Measures
+    made_by: Mapping[str, object]
+    """The model, settings and corrections behind the mask."""
+    in_cohort: bool = False
+    """Link to the cohort's page, and offer corrections by click."""
+
+    @cached_property
+    def views(self) -> tuple[projections.Projection, projections.Projection]:
+        return projections.project(self.study.pet, self.mask)
+
+    def html(self) -> str:
+        front, side = self.views
+        badge_mm = max(front.size_mm[0] + side.size_mm[0], front.size_mm[1]) / 30
+        shown = self.measures.lesions[:MAX_CLOSEUPS]
+        return render(
+            "case.html",
+            report=self,
+            measures=self.measures,
+            badge=badge_mm,
+            callouts=self._callouts(badge_mm),
+            closeups=[slices.closeup(self.study, self.mask, lesion) for lesion in shown],
+            drawing=drawing,
+            projections=projections,
+            slices=slices,
+        )
+
+    def thumbnail_jpeg(self) -> bytes:
+        return drawing.jpeg(projections.thumbnail(self.views))
+
+    def _callouts(self, badge_mm: float) -> list[Callout]:
+        """The largest lesions' numbers, each in the nearer margin and clear of the others."""
+        front = self.views[0]
+        width_mm, height_mm = front.size_mm
+        gap_mm = 1.2 * badge_mm
+        lesions = self.measures.lesions[: min(_MAX_CALLOUTS, int(height_mm / gap_mm))]
+        places = [(*front.place_mm(lesion.hottest_voxel), n) for n, lesion in enumerate(lesions, 1)]
+        callouts = []
+        for is_left in (True, False):
+            column = sorted((y, x, n) for x, y, n in places if (x < width_mm / 2) == is_left)
+            label_y = -gap_mm / 2
+            for row, (y, x, number) in enumerate(column):
+                lowest = height_mm - gap_mm * (len(column) - row - 0.5)
+                label_y = min(max(y, label_y + gap_mm), lowest)
+                callouts.append(Callout(number, x, y, label_y, is_left))
+        return callouts
