@@ -16,15 +16,28 @@ ANISOTROPIC = {"kernels": ((1, 3, 3), (3, 3, 3), (3, 3, 3)), "strides": ((1, 1, 
 
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"norm": "batch"}, {"upsampling_bias": False}, ANISOTROPIC, {"residual": True}, {"residual": True, "norm": "batch"} | ANISOTROPIC],
+    [
+        {},
+        {"norm": "batch"},
+        {"upsampling_bias": False},
+        ANISOTROPIC,
+        {"residual": True},
+        {"residual": True, "norm": "batch"} | ANISOTROPIC,
+    ],
     ids=["plain", "batch norm", "v1", "anisotropic", "residual", "anisotropic residual"],
 )
 def test_openvino_gives_the_margins_of_torch_for_every_fold(tmp_path, changes):
     model = seeded_model(
-        tmp_path, network=VANILLA.model_copy(update=changes), folds=("0", "1"), logits=3, head=Head(rivals=(0, 2))
+        tmp_path,
+        network=VANILLA.model_copy(update=changes),
+        folds=("0", "1"),
+        logits=3,
+        head=Head(rivals=(0, 2)),
     )
     windows = np.random.default_rng(0).standard_normal((2, 2, 8, 16, 12), np.float32)
-    fast, reference = (open_backend(model, ("0", "1"), (8, 16, 12), device) for device in ("cpu", "torch-cpu"))
+    fast, reference = (
+        open_backend(model, ("0", "1"), (8, 16, 12), device) for device in ("cpu", "torch-cpu")
+    )
     assert fast.name == "openvino cpu"
     for fold in ("0", "1", "0"):
         np.testing.assert_allclose(fast.margins(windows, fold), reference.margins(windows, fold), atol=2e-4)

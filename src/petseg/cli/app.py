@@ -1,5 +1,7 @@
 """The `petseg` command."""
 
+import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -56,5 +58,7 @@ def _petseg(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a name in another alphabet must not fail in a narrow locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     with clear_errors():
         app(prog_name="petseg")

@@ -16,7 +16,7 @@ _SIGMAS_A_WINDOW = 8
 
 class Tiling:
     def __init__(self, shape: Shape, window: Shape, step: float) -> None:
-        self.shape, self.window = shape, window
+        self.shape, self.window, self.step = shape, window, step
         self.starts = [_starts(length, side, step) for length, side in zip(shape, window, strict=True)]
         self.weights = [_weights(*axis) for axis in zip(self.starts, shape, window, strict=True)]
         """A (voxel, window) matrix an axis. A window's share of a voxel is a product of three entries."""

@@ -14,7 +14,7 @@ _SAMPLED_VOXELS = 200_000
 _FINEST_MM, _LONGEST_MM = 0.05, 3000.0
 _LEAST_OVERLAP = 0.1
 # Tissue has an SUV near 1. Bq/ml and counts put it in the hundreds and thousands.
-_HIGHEST_TISSUE_SUV, _LOWEST_PEAK_SUV = 50.0, 0.05
+_HIGHEST_TISSUE_SUV, _LOWEST_PEAK_SUV = 30.0, 0.05
 
 
 def checked(study: Study) -> Study:
@@ -34,8 +34,8 @@ def _sized(image: Volume) -> Volume:
     spacing_mm = np.array(image.grid.spacing_mm)
     if spacing_mm.min() < _FINEST_MM or (spacing_mm * image.grid.shape).max() > _LONGEST_MM:
         raise InputError(
-            f"{image.source} has {image.grid}, but voxels must be at least {_FINEST_MM} mm and a scan at most "
-            f"{_LONGEST_MM:.0f} mm long. Check that its spacing is in millimetres."
+            f"{image.source} has {image.grid}, but voxels must be at least {_FINEST_MM} mm and a scan "
+            f"at most {_LONGEST_MM:.0f} mm long. Check that its spacing is in millimetres."
         )
     return image
 
@@ -81,8 +81,8 @@ def _check_pair(pet: Volume, ct: Volume) -> None:
         )
     if _has_air_or_fat(pet) and not _has_air_or_fat(ct):
         raise InputError(
-            f"PET and CT seem swapped: the PET, {pet.source}, is in Hounsfield units, and the CT, {ct.source}, "
-            "is not. Swap them."
+            f"PET and CT seem swapped: the PET, {pet.source}, is in Hounsfield units, "
+            f"and the CT, {ct.source}, is not. Swap them."
         )
 
 
@@ -92,18 +92,19 @@ def _check_suv(pet: Volume) -> None:
     peak, sample = float(pet.array.max()), _sample(pet)
     if peak <= 0:
         raise InputError(f"{pet.source} holds no uptake: no voxel is above 0. Export the PET again.")
-    tissue = sample[sample >= sample.clip(0, None).mean()]
+    tissue = sample[sample >= sample.clip(0, None).mean() / 4]
     typical = float(np.median(tissue)) if tissue.size else 0.0
     if typical > _HIGHEST_TISSUE_SUV or peak < _LOWEST_PEAK_SUV:
         raise InputError(
-            f"{pet.source} is not in SUV: its tissue lies near {typical:.3g}, where SUV gives about 1. It may be "
-            "in Bq/ml or counts. Make an SUV image from the DICOM with `petseg convert`."
+            f"{pet.source} is not in SUV: its tissue lies near {typical:.3g}, where SUV gives about 1. "
+            "It may be in Bq/ml or counts. Make an SUV image from the DICOM with `petseg convert`."
         )
 
 
 def _check_hounsfield(ct: Volume) -> None:
     sample = _sample(ct)
-    lowest, all_soft_tissue = float(sample.min()), 15 < np.median(sample) < 100
+    lowest, low, high = np.percentile(sample, [0, 10, 80])
+    all_soft_tissue = low > 5 and high < 200  # a small crop may hold neither air nor fat
     if lowest > -30 and not all_soft_tissue:
         raise InputError(
             f"{ct.source} is not a CT in Hounsfield units: it has no air or fat, and its lowest value is "

@@ -62,7 +62,7 @@ def _open(path: Path) -> "ItkFile | NiftiFile":
         raise InputError(f"{path} does not exist. Check the path.")
     if suffix is None or path.is_dir():
         raise InputError(
-            f"{path} is not an image file that petseg reads. Give one that ends in {', '.join(IMAGE_SUFFIXES)}; "
+            f"{path} is not an image file that petseg reads. Give a NIfTI, MetaImage or NRRD file; "
             "`petseg convert` makes them from a folder of DICOM."
         )
     if path.stat().st_size == 0:

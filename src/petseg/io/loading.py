@@ -37,7 +37,9 @@ def as_volume(image: ImageLike, name: str = "the image") -> Volume:
 def load(pet: ImageLike, ct: "ImageLike | None" = None, clicks: "ClicksLike | None" = None) -> Study:
     """A study from a PET in SUV and its CT, or from a folder that holds one case, DICOM included."""
     if isinstance(pet, str | PathLike) and Path(pet).is_dir() and ct is None:
-        study = _only_case(Path(pet))
+        from petseg.io.cases import only_case
+
+        study = only_case(Path(pet)).load()
     else:
         with ThreadPoolExecutor(1) as reader:
             coming_ct = None if ct is None else reader.submit(as_volume, ct, "the CT")
@@ -47,14 +49,3 @@ def load(pet: ImageLike, ct: "ImageLike | None" = None, clicks: "ClicksLike | No
     from petseg.io.clicks import read_clicks
 
     return replace(study, clicks=read_clicks(clicks, study.pet.grid))
-
-
-def _only_case(folder: Path) -> Study:
-    from petseg.io.cases import find_cases
-
-    cases = find_cases(folder)
-    if len(cases) != 1:
-        raise InputError(
-            f"{folder} holds {len(cases)} cases. Give the folder of one, or use `petseg segment FOLDER`."
-        )
-    return cases[0].load()

@@ -71,7 +71,7 @@ class NiftiFile:
                 self._image.affine[:3, 3] * _RAS_TO_LPS,
             )
         check_placement(self._path, steps, origin)
-        # The matrix is rounded to single precision; where it agrees with the stated spacing, that is the truer.
+        # Lengths taken from the matrix carry its rounding, so the stated spacing wins where they agree.
         lengths = np.linalg.norm(steps, axis=1)
         spacing = np.where(np.isclose(lengths, zooms, rtol=1e-5), zooms, lengths)
         unit_mm = _MM_A_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
