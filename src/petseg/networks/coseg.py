@@ -5,6 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+_FIRST_STD = 0.01
+
 
 class CoSeg(nn.Module):
     """Two logits for each input channel. With one channel it is the U-Net that the paper compares with."""
@@ -14,6 +16,8 @@ class CoSeg(nn.Module):
         self.encoders = nn.ModuleList(_Encoder(features) for _ in range(branches))
         self.fusion = _block(branches * features[-1], features[-1], 1) if branches > 1 else nn.Identity()
         self.decoders = nn.ModuleList(_Decoder(features, branches) for _ in range(branches))
+        for kernel in (parameter for parameter in self.parameters() if parameter.ndim == 5):
+            nn.init.trunc_normal_(kernel, std=_FIRST_STD, a=-2 * _FIRST_STD, b=2 * _FIRST_STD)
 
     def forward(self, images: Tensor) -> Tensor:
         encoded = [encode(image) for encode, image in zip(self.encoders, images.split(1, 1), strict=True)]

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from petseg.grid import Array
 from petseg.io.outputs import atomically
 from petseg.networks.build import named_tensors
+from petseg.training.muon import Muon
 from petseg.training.schedule import Schedule
 
 Loss = Callable[..., Tensor]
@@ -101,5 +102,7 @@ def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     shared: dict[str, Any] = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
     if schedule.optimiser == "sgd":
         return torch.optim.SGD(network.parameters(), momentum=schedule.momentum, nesterov=True, **shared)
+    if schedule.optimiser == "muon":
+        return Muon(network.parameters(), momentum=schedule.momentum, **shared)
     adam = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
     return adam(network.parameters(), betas=(schedule.momentum, 0.999), fused=True, **shared)

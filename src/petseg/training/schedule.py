@@ -11,9 +11,9 @@ from petseg.networks.specs import Strict
 class Schedule(Strict):
     steps: PositiveInt
     learning_rate: PositiveFloat
-    optimiser: Literal["adam", "adamw", "sgd"] = "adam"
+    optimiser: Literal["adam", "adamw", "muon", "sgd"] = "adam"
     momentum: float = Field(0.9, gt=0, lt=1)
-    """Nesterov's for SGD, the first beta for Adam."""
+    """Nesterov's for SGD and Muon, the first beta for Adam."""
     weight_decay: NonNegativeFloat = 0.0
     decay: Literal["constant", "cosine", "poly", "halving"] = "cosine"
     halving_steps: PositiveInt = 1000
