@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from petseg.errors import InputError
+from petseg.io.checks import checked
 from petseg.io.dicom import is_dicom
 from petseg.io.given import Given
 from petseg.io.images import image_suffix
@@ -55,8 +56,6 @@ class Case:
         return not isinstance(self.source, NamedImages | Channels)
 
     def load(self) -> Study:
-        from petseg.io.checks import checked
-
         return checked(self.source.read(self.given))
 
     def write_dicom(self, mask: Volume, seg: Path, rtstruct: Path, algorithm: str = "petseg") -> None:

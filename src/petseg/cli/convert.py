@@ -1,0 +1,40 @@
+"""petseg convert"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from petseg.cli.given import SetOption, SetTableOption, cases_in
+from petseg.errors import InputError
+from petseg.exits import BAD_INPUT
+
+
+def convert(
+    folder: Annotated[Path, typer.Argument(help="A folder tree that holds DICOM files.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
+    pairs: SetOption = None,
+    table: SetTableOption = None,
+) -> None:
+    """Turn DICOM into pet.nii.gz, in SUV, and ct.nii.gz. Several studies get a folder each."""
+    from petseg.io.conversion import convert_case
+
+    cases = [case for case in cases_in(folder, pairs, table, skip=output) if case.is_dicom]
+    if not cases:
+        raise InputError(f"{folder} holds no DICOM PET. Image files need no conversion.")
+    failed = False
+    for case in cases:
+        target = output if len(cases) == 1 else output / case.name
+        try:
+            study = convert_case(case, target)
+        except InputError as error:
+            print(f"petseg: {error}", file=sys.stderr)
+            failed = True
+        else:
+            print(
+                f"{target}: {'PET and CT' if study.ct else 'PET only, no CT shares its frame of reference'}"
+            )
+            print(*(f"  {label}: {text}" for label, text in study.suv_inputs.items()), sep="\n")
+    if failed:
+        raise typer.Exit(BAD_INPUT)

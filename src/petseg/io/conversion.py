@@ -1,0 +1,20 @@
+"""A case as the image files that other tools read."""
+
+from pathlib import Path
+
+from petseg.errors import InputError
+from petseg.io.cases import Case
+from petseg.io.images import write_image
+from petseg.study import Study
+
+
+def convert_case(case: Case, folder: Path) -> Study:
+    """Write pet.nii.gz, in SUV, and ct.nii.gz on its own grid. Their headers hold only the geometry."""
+    study = case.load()
+    pet, ct = folder / "pet.nii.gz", folder / "ct.nii.gz"
+    if study.ct is None and ct.exists():
+        raise InputError(f"{ct} would pass for the CT of {case.name}, which has none. Choose another output.")
+    write_image(study.pet, pet)
+    if study.ct:
+        write_image(study.ct, ct)
+    return study

@@ -1,0 +1,175 @@
+"""A series' slices, put in order and checked to fill one grid."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from pydicom import uid
+from pydicom.pixels import get_decoder, pixel_array
+
+from petseg.errors import InputError
+from petseg.grid import MOST_VOXELS, Array, Grid
+from petseg.io.dicom.header import Header, read_header, refusing_damage, tag_name
+from petseg.volume import Volume
+
+SAME_POSITION_MM = 0.01
+ROUNDING_VOXELS = 0.2
+_ROUNDING_COSINE = 0.01
+_FARTHEST_MM = 1e6
+# Left to itself pydicom tries GDCM first, which is slower and prints to stderr.
+_DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls") | dict.fromkeys(
+    (uid.JPEG2000, uid.JPEG2000Lossless), "pillow"
+)
+
+
+@dataclass(frozen=True)
+class Slice:
+    header: Header
+    frame: int | None = None
+    """Its index in a file of several frames."""
+
+    def stored_values(self) -> Array:
+        dataset = self.header.dataset
+        with refusing_damage(self.header.path):
+            syntax = dataset.file_meta.TransferSyntaxUID
+            _require_decoder(syntax, self.header.path)
+            return pixel_array(dataset, index=self.frame, decoding_plugin=_DECODERS.get(syntax, ""))
+
+    def rescale(self) -> tuple[float, float]:
+        (slope,), (intercept,) = (
+            required(self.header, key, 1) for key in ("RescaleSlope", "RescaleIntercept")
+        )
+        return slope, intercept
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    slices: list[Slice]
+    grid: Grid
+
+    def rescaled(self, scales: Sequence[tuple[float, float]] | None = None) -> Volume:
+        """Each slice through a slope and an intercept, its header's unless given."""
+        scales = scales or [one.rescale() for one in self.slices]
+        whole = all(slope == 1 and intercept % 1 == 0 for slope, intercept in scales)
+        array = np.empty(self.grid.shape, np.int16 if whole else np.float32)
+        for index, (one, (slope, intercept)) in enumerate(zip(self.slices, scales, strict=True)):
+            stored = one.stored_values()
+            if stored.shape != array.shape[1:]:
+                raise InputError(f"{one.header.path} holds more than one slice. Export one file for each.")
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = stored * np.float32(slope) + np.float32(intercept)
+            if array.dtype == np.int16 and (stored.dtype.kind == "f" or np.abs(values).max() >= 2**15):
+                array = array.astype(np.float32)
+            array[index] = values
+        return Volume(array, self.grid, self.name)
+
+
+def read_stack(files: Iterable[str], name: str) -> Stack:
+    slices = [one for file in files for one in slices_of(read_header(file))]
+    (normal, *steps_mm), positions = placed(slices, name)
+    order = _without_copies(slices, positions @ normal, name)
+    slices, positions = [slices[index] for index in order], positions[order]
+    shape = (len(slices), *plane_shape(slices[0].header))
+    check_size(shape, name)
+    spacing_mm = _even_spacing_mm(slices, positions, normal, name)
+    grid = Grid.from_steps(shape, [spacing_mm * normal, *steps_mm], positions[0])
+    if np.abs(grid.to_indices(positions)[:, 1:]).max() > ROUNDING_VOXELS:
+        raise InputError(f"The slices of {name} shift sideways, as with a tilted gantry. Resample it first.")
+    return Stack(name, slices, grid)
+
+
+def slices_of(header: Header) -> list[Slice]:
+    return [Slice(frame, index) for index, frame in enumerate(header.frames())] or [Slice(header)]
+
+
+def required(header: Header, keyword: str, count: int) -> list[float]:
+    if len(numbers := header.numbers(keyword)) != count:
+        raise InputError(f"{header.path} has no usable {tag_name(keyword)}. Export the series again.")
+    return numbers
+
+
+def plane_shape(header: Header) -> tuple[int, int]:
+    return int(required(header, "Rows", 1)[0]), int(required(header, "Columns", 1)[0])
+
+
+def placed(slices: list[Slice], name: str) -> tuple[Array, Array]:
+    """The slices' unit normal with their steps to the next row and column, and each one's position."""
+    steps_mm = _plane_steps_mm(slices, name)
+    normal = np.cross(steps_mm[1], steps_mm[0])
+    positions = np.array([required(one.header, "ImagePositionPatient", 3) for one in slices])
+    if np.abs(positions).max() > _FARTHEST_MM:
+        raise InputError(f"{name} has an impossible {tag_name('ImagePositionPatient')}. Export it again.")
+    return np.array([normal / np.linalg.norm(normal), *steps_mm]), positions
+
+
+def _plane_steps_mm(slices: list[Slice], name: str) -> Array:
+    cosines = np.array([required(one.header, "ImageOrientationPatient", 6) for one in slices])
+    spacings = np.array([required(one.header, "PixelSpacing", 2) for one in slices])
+    directions = cosines[0].reshape(2, 3)[::-1]
+    if np.abs(directions).max() > 2 or np.abs(directions @ directions.T - np.eye(2)).max() > _ROUNDING_COSINE:
+        raise InputError(f"{name} has an impossible {tag_name('ImageOrientationPatient')}. Export it again.")
+    if not ((spacings[0] > 0.001) & (spacings[0] < 1000)).all():
+        raise InputError(f"{name} has an impossible {tag_name('PixelSpacing')}. Export it again.")
+    if not (np.allclose(cosines, cosines[0], atol=1e-3) and np.allclose(spacings, spacings[0], rtol=1e-3)):
+        raise InputError(
+            f"The slices of {name} differ in orientation or pixel size. Give one stack of slices."
+        )
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True) * spacings[0][:, None]
+
+
+def check_size(shape: tuple[int, ...], name: str) -> None:
+    if not 0 < prod(shape) <= MOST_VOXELS:
+        raise InputError(
+            f"{name} claims {prod(shape):,} voxels, and the limit is {MOST_VOXELS:,}. Check its header."
+        )
+
+
+def _without_copies(slices: list[Slice], heights_mm: Array, name: str) -> list[int]:
+    """The indices of the slices from the lowest up, with one for each position."""
+    order: list[int] = []
+    for index in np.argsort(heights_mm, kind="stable").tolist():
+        if not order or heights_mm[index] - heights_mm[order[-1]] > SAME_POSITION_MM:
+            order.append(index)
+        elif not _are_copies(kept := slices[order[-1]], slices[index]):
+            raise InputError(
+                f"{name} has two different slices at one position, {heights_mm[index]:.2f} mm: "
+                f"{kept.header.path} and {slices[index].header.path}. Remove the one that does not belong; "
+                "of a dynamic or gated scan, give one frame."
+            )
+    if len(order) < 2:
+        raise InputError(f"{name} has only one slice. Give the whole series.")
+    return order
+
+
+def _are_copies(first: Slice, second: Slice) -> bool:
+    scaling = ("RescaleSlope", "RescaleIntercept", "RealWorldValueSlope")
+    same_scale = all(first.header.numbers(key) == second.header.numbers(key) for key in scaling)
+    return same_scale and np.array_equal(first.stored_values(), second.stored_values())
+
+
+def _even_spacing_mm(slices: list[Slice], positions: Array, normal: Array, name: str) -> float:
+    heights_mm = positions @ normal
+    even_mm, spacing_mm = np.linspace(heights_mm[0], heights_mm[-1], len(slices), retstep=True)
+    if np.abs(heights_mm - even_mm).max() > ROUNDING_VOXELS * spacing_mm:
+        gaps_mm = np.diff(heights_mm)
+        widest = int(gaps_mm.argmax())
+        raise InputError(
+            f"{name} has a gap: {gaps_mm[widest]:.4g} mm lie between {slices[widest].header.path} and "
+            f"{slices[widest + 1].header.path}, and {gaps_mm.min():.4g} mm between other slices. Add the "
+            "missing slices, or export the series with an even spacing."
+        )
+    return float(spacing_mm)
+
+
+def _require_decoder(syntax: uid.UID, path: str) -> None:
+    try:
+        available = get_decoder(syntax).is_available
+    except NotImplementedError:
+        available = False
+    if not available:
+        raise InputError(
+            f"{path} is compressed as {syntax.name!r}, which petseg cannot decode. Export it uncompressed, "
+            "or as JPEG Lossless, JPEG-LS, JPEG 2000 or RLE."
+        )

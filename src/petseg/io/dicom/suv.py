@@ -1,0 +1,126 @@
+"""Stored PET values to body-weight SUV, by the rules of the IBSI SUV manual (Vácha et al., version 3.0)."""
+
+import re
+from dataclasses import dataclass
+
+from petseg.body import MASS_FORMULAS, lean_mass_kg, surface_m2
+from petseg.io.dicom.decay import dose_fractions, vendor_of
+from petseg.io.dicom.facts import DOSE, HEIGHT, WEIGHT, Facts
+from petseg.io.dicom.header import Header, tag_name
+from petseg.io.dicom.stack import Slice, Stack
+from petseg.io.given import Given
+from petseg.study import Body
+from petseg.volume import Volume
+
+_PHILIPS_SUV_FACTOR = 0x7053_1000
+_PHILIPS_ACTIVITY_FACTOR = 0x7053_1009
+_ACTIVITY = "Bq/ml"
+_SUV_TYPES = ("BW", "BSA", *MASS_FORMULAS)
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """From stored values to a unit: Bq/ml, or one of DICOM's SUV types."""
+
+    slope: float
+    intercept: float
+    unit: str
+
+
+def read_suv(stack: Stack, given: Given) -> tuple[Volume, Body, dict[str, str]]:
+    """The SUV, the patient's build, and the inputs in words."""
+    record: dict[str, str] = {}
+    facts = [Facts(one.header, given, stack.name, record) for one in stack.slices]
+    scales = [_scale(one, known) for one, known in zip(stack.slices, facts, strict=True)]
+    if len(units := {scale.unit for scale in scales}) > 1:
+        raise facts[0].no_suv(f"its slices differ in {tag_name('Units')}")
+    (unit,) = units
+    record["Stored as"] = unit if unit == _ACTIVITY else f"SUV ({unit})"
+    factors = _activity_factors(facts) if unit == _ACTIVITY else [_suv_factor(unit, known) for known in facts]
+    if any(scale.intercept or scale.slope < 0 for scale in scales):
+        facts[0].note("An intercept or a negative slope shows that the values were rescaled after the scan.")
+    suv = stack.rescaled(
+        [(scale.slope * by, scale.intercept * by) for scale, by in zip(scales, factors, strict=True)]
+    )
+    return suv.with_array(suv.array.astype("float32", copy=False)), facts[0].body(), record
+
+
+def _activity_factors(facts: list[Facts]) -> list[float]:
+    ml_per_bq = [known.value(WEIGHT) * 1e3 / (known.value(DOSE) * 1e6) for known in facts]
+    return [factor / left for factor, left in zip(ml_per_bq, dose_fractions(facts), strict=True)]
+
+
+def _suv_factor(suv_type: str, facts: Facts) -> float:
+    if suv_type == "BW":
+        if {"weight_kg", "dose_mbq", "injection_time", "scan_time"} & set(facts.given.values):
+            facts.note("The scanner computed the SUV, so the given values do not change it.")
+        return 1.0
+    weight_kg, height_cm = facts.value(WEIGHT), facts.value(HEIGHT)
+    if suv_type == "BSA":
+        return weight_kg * 1e3 / (surface_m2(weight_kg, height_cm) * 1e4)
+    facts.sex()
+    if (mass_kg := lean_mass_kg(facts.body(), suv_type)) is None:
+        raise facts.no_suv(f"its weight and height give no {suv_type} mass", WEIGHT.key, HEIGHT.key)
+    return weight_kg / mass_kg
+
+
+def _scale(one: Slice, facts: Facts) -> _Scale:
+    """An enhanced image maps its values itself; a converted one may have only the classic attributes."""
+    mappings = [] if one.frame is None else one.header.items("RealWorldValueMappingSequence")
+    if scale := next(filter(None, map(_mapped_scale, mappings)), None):
+        return scale
+    if one.frame is not None and not one.header.text("Units"):
+        raise facts.no_suv(f"no {tag_name('RealWorldValueMappingSequence')} leads to Bq/ml or an SUV")
+    unit, factor = _classic_unit(facts)
+    slope, intercept = one.rescale()
+    return _Scale(slope * factor, intercept * factor, unit)
+
+
+def _mapped_scale(mapping: Header) -> _Scale | None:
+    slope, intercept = mapping.number("RealWorldValueSlope"), mapping.number("RealWorldValueIntercept")
+    units = [_coded_unit(code) for code in mapping.items("MeasurementUnitsCodeSequence")]
+    if slope is None or intercept is None or not units or units[0] is None:
+        return None
+    return _Scale(slope, intercept, units[0])
+
+
+def _coded_unit(code: Header) -> str | None:
+    """From a UCUM code such as "Bq/ml", "g/ml{SUVlbm(Janma)}" or the older "{SUVbw}g/ml"."""
+    text = (code.text("CodeValue") or code.text("LongCodeValue") or code.text("URNCodeValue")).upper()
+    annotation = re.search(r"\{SUV(.*)\}", text)
+    suv_type = re.sub(r"\W", "", annotation[1]) if annotation else None
+    if suv_type in _SUV_TYPES:
+        return suv_type
+    return {"BQ/ML": _ACTIVITY, "G/ML": "BW", "CM2/ML": "BSA"}.get(text)
+
+
+def _classic_unit(facts: Facts) -> tuple[str, float]:
+    """The unit that the rescaled values have, once multiplied by the factor."""
+    units, suv_type = facts.header.text("Units").upper(), facts.header.text("SUVType").upper()
+    if units == "BQML":
+        return _ACTIVITY, 1.0
+    if units == "GML" and (suv_type or "BW") in ("BW", *MASS_FORMULAS):
+        return suv_type or "BW", 1.0
+    if units == "CM2ML" and suv_type in ("BSA", ""):
+        return "BSA", 1.0
+    if units in ("GML", "CM2ML"):
+        raise facts.no_suv(
+            f"its {tag_name('SUVType')}, {suv_type[:16]!r}, does not go with the units {units}"
+        )
+    if units == "CNTS":
+        return _philips_unit(facts, suv_type)
+    cause = f"{units[:16]!r}, which cannot be converted" if units else "missing"
+    raise facts.no_suv(f"its {tag_name('Units')} is {cause}")
+
+
+def _philips_unit(facts: Facts, suv_type: str) -> tuple[str, float]:
+    header = facts.header
+    if vendor_of(header) == "PHILIPS":
+        if (factor := header.number(_PHILIPS_ACTIVITY_FACTOR) or 0) > 0:
+            return _ACTIVITY, factor
+        if (factor := header.number(_PHILIPS_SUV_FACTOR) or 0) > 0 and suv_type in ("BW", ""):
+            return "BW", factor
+    raise facts.no_suv(
+        f"its {tag_name('Units')} is CNTS, and it has neither Philips' activity factor (7053,1009) "
+        "nor Philips' body-weight SUV factor (7053,1000)"
+    )
