@@ -12,6 +12,8 @@ import SimpleITK as sitk
 import torch
 from scipy.ndimage import gaussian_filter
 
+import petseg
+
 CT_STATISTICS = {
     "min": -1024.0, "percentile_00_5": -830.0, "median": 70.0, "mean": 100.0,
     "std": 280.0, "percentile_99_5": 1100.0, "max": 3000.0,
@@ -212,3 +214,23 @@ def nnunet_v2_labels(folder, images, folds=None, mirror=True, step=0.5):
         logits, properties, configuration, plans, predictor.dataset_json, str(output), num_threads_torch=1
     )
     return sitk.GetArrayFromImage(sitk.ReadImage(f"{output}.nii.gz"))
+
+
+def exact_mask(model, pet, ct=None, clicks=None, **settings):
+    return petseg.segment(petseg.load(pet, ct, clicks), model=model, exact=True, **settings).array
+
+
+def assert_same_mask(ours, theirs):
+    ours, theirs = ours.astype(bool), theirs.astype(bool)
+    assert 0.05 < theirs.mean() < 0.95, "a nearly empty or full mask would agree with anything"
+    agreement = (ours == theirs).mean()
+    dsc = 2 * (ours & theirs).sum() / (ours.sum() + theirs.sum())
+    print(f"parity: {agreement:.5f} of voxels, DSC {dsc:.5f}, {theirs.mean():.2f} lesion")
+    assert agreement >= 0.999
+    assert dsc >= 0.99
+
+
+def edit_json(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))

@@ -1,4 +1,4 @@
-"""A results folder given as it is converts once; later runs read the copy, and import no torch for it."""
+"""A results folder given as it is converts once; later runs read the copy."""
 
 import shutil
 from hashlib import sha256

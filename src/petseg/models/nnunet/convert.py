@@ -11,7 +11,9 @@ from petseg.models.card import Card
 from petseg.models.model import Model, Weights
 from petseg.models.nnunet import v1, v2
 from petseg.models.nnunet.hints import NO_HINTS, Hints
+from petseg.models.nnunet.layout import weight_shapes
 from petseg.models.nnunet.results import Results
+from petseg.networks.specs import UNetSpec
 
 
 def convert(folder: Path, destination: Path, hints: Hints = NO_HINTS, **card_keys: object) -> Model:
@@ -26,11 +28,13 @@ def convert(folder: Path, destination: Path, hints: Hints = NO_HINTS, **card_key
             "folds": list(results.checkpoints),
             "mirror": bool(keys["mirror_axes"]),
         }
+        network = UNetSpec.model_validate(keys["network"])
         card = Card.model_validate(keys | card_keys)
+    shapes = weight_shapes(network, len(card.channels), card.logits)
 
     def weights(checkpoint: Path) -> Weights:
         with _blaming(checkpoint):
-            return reader.weights(checkpoint, card)
+            return reader.weights(checkpoint, shapes)
 
     return Model.write(destination, card, map(weights, results.checkpoints.values()))
 

@@ -2,83 +2,73 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
-from torch.nn.functional import pad
+import numpy as np
 
 from petseg.errors import InputError
-from petseg.models.nnunet.weights import StateDict, has_batch_norm
+from petseg.grid import Array, Shape
+from petseg.models.nnunet.weights import StateDict, has_batch_norm, renamed
 
-_BLOCK = re.compile(r"conv_blocks_(context|localization)\.(\d+)\.(?:(\d+)\.)?blocks\.(\d+)\.(\w+)\.(\w+)")
-_STACKS = {"context": "encoder.stages.{}.0", "localization": "decoder.stages.{}"}
-_LAYERS = {"instnorm": "norm"}
+_BLOCK = re.compile(r"(conv_blocks_\w+\.\d+)\.(?:(\d+)\.)?blocks\.(\d+)\.(.+)")
+_NAMES = {
+    r"^conv_blocks_context\.(\d+)\.": r"encoder.stages.\1.0.",
+    r"^conv_blocks_localization\.": "decoder.stages.",
+    r"^tu\.": "decoder.transpconvs.",
+    r"^seg_outputs\.": "decoder.seg_layers.",
+    r"\.instnorm\.": ".norm.",
+}
 
 
-def as_plain_unet(tensors: StateDict) -> tuple[dict[str, Any], StateDict]:
-    """The keys of the `UNetSpec` that these weights fill, and the weights as that network names them."""
-    renamed = _renamed(tensors)
-    levels = range(sum(bool(re.fullmatch(r"tu\.\d+\.weight", name)) for name in tensors))
-    encoder = [_convolutions(renamed, f"encoder.stages.{stage}.") for stage in range(len(levels) + 1)]
-    decoder = [_convolutions(renamed, f"decoder.stages.{level}.") for level in levels]
-    upsamplings = [renamed.get(f"decoder.transpconvs.{level}.weight") for level in reversed(levels)]
-    if not levels or not all(encoder + decoder) or any(weight is None for weight in upsamplings):
+def under_v2_names(tensors: StateDict) -> StateDict:
+    """v1 splits some stages into two stacks of blocks; here a stage's blocks are counted through."""
+    blocks = {name: match for name in tensors if (match := _BLOCK.fullmatch(name))}
+    positions = {name: (int(match[2] or 0), int(match[3])) for name, match in blocks.items()}
+    by_stage = defaultdict(set)
+    for name, match in blocks.items():
+        by_stage[match[1]].add(positions[name])
+    counted = {
+        name: f"{match[1]}.convs.{sorted(by_stage[match[1]]).index(positions[name])}.{match[4]}"
+        for name, match in blocks.items()
+    }
+    return {renamed(counted.get(name, name), _NAMES): tensor for name, tensor in tensors.items()}
+
+
+def unet_keys(tensors: StateDict) -> dict[str, Any]:
+    """The `UNetSpec` that these weights fill. An upsampling's kernel is the stride that it undoes."""
+    upsamplings = _filters(tensors, r"decoder\.transpconvs\.\d+")
+    levels = range(len(upsamplings))
+    encoder = [_filters(tensors, rf"encoder\.stages\.{stage}\..+\.conv") for stage in range(len(levels) + 1)]
+    decoder = [_filters(tensors, rf"decoder\.stages\.{level}\..+\.conv") for level in levels]
+    if not levels or not all(encoder + decoder):
         raise InputError(
             "Its weights are not those of a whole 3D Generic_UNet with transposed convolutions. "
             "Run this model with nnU-Net itself."
         )
     stages = [down + up for down, up in zip(encoder, [*reversed(decoder), []], strict=True)]
-    kernels = [_widen_kernels(renamed, names) for names in stages]
-    spec = {
+    return {
         "kind": "unet",
-        "features": [len(renamed[names[0]]) for names in encoder],
-        "kernels": kernels,
-        "strides": [(1, 1, 1), *(tuple(weight.shape[2:]) for weight in upsamplings if weight is not None)],
+        "features": [filters[0][0] for filters in encoder],
+        "kernels": [np.max(filters, axis=0)[2:].tolist() for filters in stages],
+        "strides": [(1, 1, 1), *(shape[2:] for shape in reversed(upsamplings))],
         "encoder_blocks": list(map(len, encoder)),
         "decoder_blocks": list(map(len, decoder)),
-        "norm": "batch" if has_batch_norm(renamed) else "instance",
+        "norm": "batch" if has_batch_norm(tensors) else "instance",
         "upsampling_bias": False,
     }
-    return spec, renamed
 
 
-def _renamed(tensors: StateDict) -> StateDict:
-    """v1 splits some stages into two stacks of blocks; here a stage's blocks are counted through."""
-    blocks: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
-    matches = {name: match for name in tensors if (match := _BLOCK.fullmatch(name))}
-    for match in matches.values():
-        blocks[_stack(match)].add(_position(match))
-
-    def new_name(name: str) -> str:
-        if match := matches.get(name):
-            block = sorted(blocks[_stack(match)]).index(_position(match))
-            return f"{_stack(match)}.convs.{block}.{_LAYERS.get(match[5], match[5])}.{match[6]}"
-        return re.sub(
-            r"^tu\.", "decoder.transpconvs.", re.sub(r"^seg_outputs\.", "decoder.seg_layers.", name)
-        )
-
-    return {new_name(name): tensor for name, tensor in tensors.items()}
+def widened(weights: Mapping[str, Array], shapes: Mapping[str, Shape]) -> dict[str, Array]:
+    """Pad kernels with zeros to their stage's widest: v1's decoder takes its own from the next coarser."""
+    padded = dict(weights)
+    for name, shape in shapes.items():
+        if name.endswith(".conv.weight") and name in weights and weights[name].ndim == 5:
+            margins = np.maximum(np.subtract(shape, weights[name].shape), 0) // 2 * (0, 0, 1, 1, 1)
+            padded[name] = np.pad(weights[name], np.stack([margins, margins], axis=1))
+    return padded
 
 
-def _stack(block: re.Match[str]) -> str:
-    return _STACKS[block[1]].format(block[2])
-
-
-def _position(block: re.Match[str]) -> tuple[int, int]:
-    return int(block[3] or 0), int(block[4])
-
-
-def _convolutions(tensors: StateDict, stage: str) -> list[str]:
-    return [
-        name
-        for name, tensor in tensors.items()
-        if name.startswith(stage) and name.endswith(".conv.weight") and tensor.ndim == 5
-    ]
-
-
-def _widen_kernels(tensors: StateDict, names: list[str]) -> tuple[int, ...]:
-    """Pad a stage's kernels with zeros to one size: v1's decoder takes its size from the next coarser stage."""
-    widest = tuple(map(max, zip(*(tensors[name].shape[2:] for name in names), strict=True)))
-    for name in names:
-        margins = [(wide - side) // 2 for wide, side in zip(widest, tensors[name].shape[2:], strict=True)]
-        tensors[name] = pad(tensors[name], [margin for margin in reversed(margins) for _ in range(2)])
-    return widest
+def _filters(tensors: StateDict, layer: str) -> list[Shape]:
+    shapes = (tensor.shape for name, tensor in tensors.items() if re.fullmatch(rf"{layer}\.weight", name))
+    return [shape for shape in shapes if len(shape) == 5]

@@ -31,7 +31,7 @@ class Architecture(Strict):
     n_stages: Stages
     features_per_stage: Count | list[Count]
     kernel_sizes: Count | list[Count | Triple]
-    strides: Count | list[Count | Triple]
+    strides: list[Count | Triple]
     blocks: Blocks | list[Blocks] = Field(
         validation_alias=AliasChoices("n_conv_per_stage", "n_blocks_per_stage")
     )
@@ -54,6 +54,13 @@ class Architecture(Strict):
     dropout_op: object = None
     dropout_op_kwargs: object = None
     deep_supervision: object = None
+
+    @field_validator("strides")
+    @classmethod
+    def _starts_at_full_size(cls, strides: list[Any]) -> list[Any]:
+        if strides[:1] not in ([1], [(1, 1, 1)]):
+            raise ValueError("the first stage must have a stride of 1")
+        return strides
 
 
 class Network(BaseModel):

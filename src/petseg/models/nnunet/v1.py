@@ -1,26 +1,27 @@
 """nnU-Net v1: trainers overrule the plans, so the network is read from the weights."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AliasPath, BaseModel, Field
 
 from petseg.errors import InputError
-from petseg.models.card import Card
+from petseg.grid import Shape
 from petseg.models.model import Weights
-from petseg.models.nnunet.files import parsed, read_checkpoint, read_json, read_pickle
-from petseg.models.nnunet.generic_unet import as_plain_unet
+from petseg.models.nnunet.files import read_checkpoint, read_json, read_pickle
+from petseg.models.nnunet.generic_unet import under_v2_names, unet_keys, widened
 from petseg.models.nnunet.hints import Hints
 from petseg.models.nnunet.results import Results
 from petseg.models.nnunet.roles import Statistics, channels_of, lesion_label, voxel_order
-from petseg.models.nnunet.weights import StateDict, fitted
+from petseg.models.nnunet.weights import StateDict, fitted, read_weights
 from petseg.networks.specs import Triple
 
 # nnU-Net's own trainers that predict otherwise, in ways that neither plans nor weights show.
 _OTHER_TRAINERS = re.compile(r"_ReLU|ReLUIN|LReLU_slope|GeLU|Mish|_GN|FRN|resample33|Regions|Cascade")
 _UNMIRRORED_TRAINERS = re.compile(r"noMirroring|noDA", re.IGNORECASE)
-_OUTPUT_BIAS = re.compile(r"seg_layers\.\d+\.bias$")
+_OUTPUT_BIAS = r"seg_layers\.\d+\.bias$"
 
 
 class Stage(BaseModel):
@@ -77,8 +78,7 @@ class Postprocessing(BaseModel):
 class Reader:
     def __init__(self, results: Results, hints: Hints) -> None:
         self._results, self._hints = results, hints
-        path = Path(f"{results.first_checkpoint}.pkl")
-        self._trainer = parsed(Trainer, read_pickle(path), path)
+        self._trainer = _trainer(results)
         if _OTHER_TRAINERS.search(self._trainer.name):
             raise InputError(
                 f"Its trainer, {self._trainer.name}, predicts with another network or resampling than "
@@ -98,7 +98,7 @@ class Reader:
             "voxel_order": voxel_order(plans.transpose_forward or [0, 1, 2], self._hints),
             "spacing_mm": trainer.stage.current_spacing,
             "preparation": "nnunet-v1",
-            "network": as_plain_unet(_tensors(self._results.first_checkpoint))[0],
+            "network": unet_keys(_tensors(self._results.first_checkpoint)),
             "logits": len(classes),
             "head": {"lesion": lesion, "rivals": [other for other in classes if other != lesion]},
             "averaging": "probabilities",
@@ -106,12 +106,19 @@ class Reader:
             "mirror_axes": () if _UNMIRRORED_TRAINERS.search(trainer.name) else (0, 1, 2),
         }
 
-    def weights(self, path: Path, card: Card) -> Weights:
-        return fitted(as_plain_unet(_tensors(path))[1], card, without_bias=_OUTPUT_BIAS)
+    def weights(self, path: Path, shapes: Mapping[str, Shape]) -> Weights:
+        return fitted(widened(read_weights(path, _tensors(path)), shapes), shapes, never_had=_OUTPUT_BIAS)
+
+
+def _trainer(results: Results) -> Trainer:
+    beside, folder = Path(f"{results.first_checkpoint}.pkl"), results.folder.resolve()
+    if beside.exists() or "3d_lowres" in folder.parts:  # plans.pkl alone does not say which stage was trained
+        return read_pickle(Trainer, beside)
+    return Trainer(name=folder.name.partition("__")[0], plans=read_pickle(Plans, folder / "plans.pkl"))
 
 
 def _tensors(path: Path) -> StateDict:
-    return parsed(Checkpoint, read_checkpoint(path), path).state_dict
+    return under_v2_names(read_checkpoint(Checkpoint, path).state_dict)
 
 
 def _normalisations(plans: Plans) -> list[dict[str, Any]]:
@@ -128,7 +135,7 @@ def _normalisations(plans: Plans) -> list[dict[str, Any]]:
 
 
 def _refuse_postprocessing(path: Path) -> None:
-    if path.exists() and parsed(Postprocessing, read_json(path), path).for_which_classes:
+    if path.exists() and read_json(Postprocessing, path).for_which_classes:
         raise InputError(
             f"{path} asks to keep only the largest component, which petseg does not do. "
             "To keep every lesion, run `petseg models import FOLDER --skip-postprocessing`."

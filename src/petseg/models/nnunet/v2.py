@@ -1,22 +1,22 @@
 """nnU-Net v2: the plans describe the network, and the checkpoint says which of their configurations."""
 
-import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field
 
 from petseg.errors import InputError
-from petseg.models.card import Card
+from petseg.grid import Shape
 from petseg.models.model import Weights
 from petseg.models.nnunet.files import parsed, read_checkpoint, read_json
 from petseg.models.nnunet.hints import Hints
 from petseg.models.nnunet.plans import Configuration, Dataset, Network, Plans
 from petseg.models.nnunet.results import Results
 from petseg.models.nnunet.roles import Statistics, channels_of, lesion_label, voxel_order
-from petseg.models.nnunet.weights import StateDict, fitted, has_batch_norm
+from petseg.models.nnunet.weights import StateDict, fitted, has_batch_norm, read_weights
 
-_CONVOLUTION_BIAS = re.compile(r"(\.conv|\.transpconvs\.\d+)\.bias$")
+_CONVOLUTION_BIAS = r"(\.conv|\.transpconvs\.\d+)\.bias$"
 
 
 class Checkpoint(BaseModel):
@@ -28,11 +28,11 @@ class Checkpoint(BaseModel):
 
 class Reader:
     def __init__(self, results: Results, hints: Hints) -> None:
-        self._results, self._hints = results, hints
-        plans_path, dataset_path = results.folder / "plans.json", results.folder / "dataset.json"
-        self._plans = parsed(Plans, read_json(plans_path), plans_path)
-        self._dataset = parsed(Dataset, read_json(dataset_path), dataset_path)
-        self._first = _checkpoint(results.first_checkpoint)
+        self._hints = hints
+        plans_path = results.folder / "plans.json"
+        self._plans = read_json(Plans, plans_path)
+        self._dataset = read_json(Dataset, results.folder / "dataset.json")
+        self._first = read_checkpoint(Checkpoint, results.first_checkpoint)
         self._name = self._first.configuration or results.folder.name.rpartition("__")[2]
         self._configuration = parsed(Configuration, _inherited(self._plans, self._name), plans_path)
 
@@ -53,10 +53,10 @@ class Reader:
             **_outputs(self._dataset, self._hints),
         }
 
-    def weights(self, path: Path, card: Card) -> Weights:
+    def weights(self, path: Path, shapes: Mapping[str, Shape]) -> Weights:
         biased = self._configuration.architecture.arch_kwargs.conv_bias
-        tensors = _checkpoint(path).network_weights
-        return fitted(tensors, card, without_bias=None if biased else _CONVOLUTION_BIAS)
+        weights = read_weights(path, read_checkpoint(Checkpoint, path).network_weights)
+        return fitted(weights, shapes, never_had=None if biased else _CONVOLUTION_BIAS)
 
     def _normalisations(self) -> list[dict[str, Any]]:
         masked = self._configuration.use_mask_for_norm
@@ -68,10 +68,6 @@ class Reader:
             }[scheme]
             for channel, scheme in enumerate(self._configuration.normalization_schemes)
         ]
-
-
-def _checkpoint(path: Path) -> Checkpoint:
-    return parsed(Checkpoint, read_checkpoint(path), path)
 
 
 def _inherited(plans: Plans, name: str) -> dict[str, Any]:
@@ -118,7 +114,7 @@ def _outputs(dataset: Dataset, hints: Hints) -> dict[str, Any]:
 
 
 def _region_outputs(names: list[str], order: list[int], hints: Hints) -> dict[str, Any]:
-    """Each region has a sigmoid of its own and is painted over the earlier ones, so only the last is whole."""
+    """Each region has its own sigmoid and is painted over the earlier ones, so only the last is whole."""
     if len(order) != len(names) or lesion_label(dict(zip(order, names, strict=True)), hints) != order[-1]:
         raise InputError(
             f"It predicts regions ({', '.join(names)}), and the lesions are not the last of "

@@ -1,32 +1,43 @@
 """From a checkpoint's tensors to exactly those that the card's network needs."""
 
 import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
+from zipfile import ZipFile
 
 import numpy as np
-import torch
 from pydantic import AfterValidator, Field
 
 from petseg.errors import InputError
-from petseg.models.card import Card
-from petseg.models.model import Weights
-from petseg.networks.build import build_network, named_tensors, needed_weights, weights_of
+from petseg.grid import Array, Shape
+from petseg.models.nnunet.files import reading
+from petseg.models.nnunet.pickles import StoredTensor
 
-_WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
-_ON_THE_PATH = re.compile(r"encoder\.|decoder\.(encoder|stages|transpconvs)\.")
+_ALIASES = {
+    r"^(module\.|_orig_mod\.)+": "",  # DistributedDataParallel and torch.compile
+    r"^decoder\.encoder\.": "encoder.",
+    r"\.all_modules\.0\.": ".conv.",
+    r"\.all_modules\.[12]\.": ".norm.",
+}
+_ON_THE_PATH = re.compile(r"encoder\.|decoder\.(stages|transpconvs)\.")
 _SIDE_OUTPUT = re.compile(r"head|seg_|organ|aux|extra|cls|classif|decoder\w|\wdecoder", re.IGNORECASE)
 
 
-def _unwrapped(entries: dict[str, Any]) -> dict[str, Any]:
-    """The tensors, without the prefixes that DistributedDataParallel and torch.compile add."""
+def renamed(name: str, replacements: Mapping[str, str]) -> str:
+    for pattern, replacement in replacements.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def _each_once(entries: dict[str, Any]) -> dict[str, StoredTensor]:
+    """nnU-Net saves a weight under up to four names. As in `load_state_dict`, the last one counts."""
     return {
-        _WRAPPERS.sub("", name): value.detach().float()
-        for name, value in entries.items()
-        if isinstance(value, torch.Tensor) and value.is_floating_point()
+        renamed(name, _ALIASES): value for name, value in entries.items() if isinstance(value, StoredTensor)
     }
 
 
-StateDict = Annotated[dict[str, Any], Field(min_length=1), AfterValidator(_unwrapped)]
+StateDict = Annotated[dict[str, Any], AfterValidator(_each_once), Field(min_length=1)]
 
 
 def has_batch_norm(tensors: StateDict) -> bool:
@@ -34,31 +45,33 @@ def has_batch_norm(tensors: StateDict) -> bool:
     return any(name.endswith("running_mean") and _ON_THE_PATH.match(name) for name in tensors)
 
 
-def fitted(tensors: StateDict, card: Card, *, without_bias: re.Pattern[str] | None = None) -> Weights:
-    """Drops side outputs. `without_bias` matches the names of biases that the trained network never had."""
-    with torch.device("meta"):
-        network = build_network(card.network, len(card.channels), card.logits)
+def read_weights(path: Path, tensors: StateDict) -> dict[str, Array]:
+    with reading(path), ZipFile(path) as checkpoint:
+        return {name: tensor.read(checkpoint) for name, tensor in tensors.items()}
+
+
+def fitted(
+    weights: Mapping[str, Array], shapes: Mapping[str, Shape], never_had: str | None = None
+) -> dict[str, Array]:
+    """Drops side outputs. `never_had` is the pattern of those biases that the trained network did without."""
     zeros = {
-        name: torch.zeros(tensor.shape)
-        for name, tensor in named_tensors(network).items()
-        if without_bias and without_bias.search(name)
+        name: np.zeros(shape, np.float32)
+        for name, shape in shapes.items()
+        if never_had and re.search(never_had, name)
     }
-    needed_weights(network, zeros | tensors)
-    try:
-        unused = network.load_state_dict(zeros | tensors, strict=False, assign=True).unexpected_keys
-    except RuntimeError:
+    weights = zeros | dict(weights)
+    unfit = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape]
+    if unfit:
         raise InputError(
-            "It holds one weight in two shapes. Use the checkpoint as nnU-Net wrote it."
-        ) from None
-    for name in unused:
+            f"{len(unfit)} of the weights that its network needs are missing or of another shape, "
+            f"{unfit[0]} first. Use the checkpoint, the plans and the labels of one and the same training."
+        )
+    for name in sorted(weights.keys() - shapes.keys()):
         if _ON_THE_PATH.match(name) or not _SIDE_OUTPUT.search(name):
             raise InputError(
-                f"It holds {name}, a layer that nnU-Net's U-Nets lack and that may change the mask. "
+                f"It holds {name}, which nnU-Net's U-Net of these plans lacks and which may change the mask. "
                 "Run this model with the code that trained it."
             )
-    weights = weights_of(network)
-    if not all(np.isfinite(values).all() for values in weights.values()):
-        raise InputError(
-            "Its weights hold NaN or infinity: the training diverged. Use an earlier checkpoint."
-        )
-    return weights
+    if not all(np.isfinite(weights[name]).all() for name in shapes):
+        raise InputError("Its weights hold NaN or infinity: training diverged. Use an earlier checkpoint.")
+    return {name: weights[name] for name in shapes}

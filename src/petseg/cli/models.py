@@ -1,0 +1,131 @@
+"""`petseg models`: see, fetch, import and pack models."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from petseg.cli.evaluate import JsonOption
+from petseg.cli.printing import print_rows
+from petseg.cli.terminal import progress_bar
+
+app = Typer(no_args_is_help=True, rich_markup_mode=None, help="List, download, import and pack models.")
+
+ModelArgument = Annotated[str, Argument(help="A name, a model folder or an nnU-Net results folder.")]
+
+
+@app.command("list")
+def list_models(json: JsonOption = False) -> None:
+    """List the models that are here, and those that can be downloaded."""
+    from json import dumps
+
+    from petseg.models.summary import listing
+
+    if json:
+        print(dumps(listing()))
+    else:
+        print_rows(listing())
+
+
+@app.command()
+def show(model: ModelArgument, json: JsonOption = False) -> None:
+    """Show what a model takes, how it runs and where it comes from."""
+    from json import dumps
+
+    from petseg.models.published import PUBLISHED
+    from petseg.models.store import find_model, installed
+    from petseg.models.summary import facts_of, facts_of_published
+
+    if model.lower() in PUBLISHED.keys() - installed().keys() and not Path(model).is_dir():
+        facts = facts_of_published(PUBLISHED[model.lower()])
+    else:
+        facts = facts_of(find_model(model))
+    if json:
+        print(dumps(facts))
+    else:
+        _print_facts(facts)
+
+
+@app.command()
+def get(name: Annotated[str, Argument(help="A published model, from `petseg models list`.")]) -> None:
+    """Download a published model from its authors and import it. Run it again to resume."""
+    from petseg.models.importing import get_model, published_model
+    from petseg.models.summary import size_in_words
+
+    model = published_model(name)
+
+    def announce(size_bytes: int | None) -> None:
+        size = size_in_words(size_bytes or model.size_bytes)
+        print(f"Downloading {model.url} ({size}).\nLicence: {model.licence}.", flush=True)
+
+    with progress_bar(model.name) as progress:
+        stored = get_model(model, announce, progress)
+    print(f"Stored in {stored.folder}. Use it with --model {stored.card.name}.")
+
+
+@app.command("import")
+def import_(
+    source: Annotated[
+        Path, Argument(help="A model folder, an nnU-Net results folder, or an archive of one.")
+    ],
+    *,
+    name: Annotated[str | None, Option(help="What --model will call it.")] = None,
+    channels: Annotated[
+        str | None, Option(metavar="ct,pet", help="Its inputs: pet, ct, tumor_clicks, background_clicks.")
+    ] = None,
+    voxel_order: Annotated[
+        str | None, Option(metavar="LPS", help="That of its training files. [default: LAS, as in autoPET]")
+    ] = None,
+    label: Annotated[int | None, Option(help="The lesions' label, if it has several.")] = None,
+    click_blur: Annotated[float | None, Option(help="Sigma of its clicks' blur, in voxels.")] = None,
+    folds: Annotated[
+        str | None, Option(metavar="0,1,...", help="The folds to keep, or all for fold_all.")
+    ] = None,
+    checkpoint: Annotated[str | None, Option(metavar="FILE", help="The file to read in each fold.")] = None,
+    skip_postprocessing: Annotated[
+        bool, Option("--skip-postprocessing", help="Leave out nnU-Net v1's keep-the-largest step.")
+    ] = False,
+) -> None:
+    """Convert a model once, and store it under a name. The options say what nnU-Net's files do not."""
+    from petseg.models.importing import import_model
+    from petseg.models.nnunet.hints import Hints
+    from petseg.models.summary import facts_of
+
+    hints = Hints(
+        _words(channels), voxel_order, label, click_blur, _words(folds), checkpoint, skip_postprocessing
+    )
+    stored = import_model(source, name, hints)
+    _print_facts(facts_of(stored))
+    print(f"Use it with --model {stored.card.name}.")
+
+
+@app.command()
+def pack(
+    model: ModelArgument,
+    output: Annotated[Path, Option("--output", "-o", help="The archive to write.")] = Path("model.tar.gz"),
+) -> None:
+    """Write the model archive that grand-challenge.org unpacks to /opt/ml/model."""
+    from petseg.models import archives
+    from petseg.models.store import find_model
+    from petseg.models.summary import size_in_words
+
+    archives.pack(find_model(model), output)
+    print(f"Wrote {output} ({size_in_words(output.stat().st_size)}).")
+
+
+@app.command()
+def remove(name: Annotated[str, Argument(help="A stored model.")]) -> None:
+    """Delete a model from the store."""
+    from petseg.models.importing import remove_model
+
+    remove_model(name)
+
+
+def _words(text: str | None) -> tuple[str, ...] | None:
+    return tuple(text.lower().replace(",", " ").split()) if text else None
+
+
+def _print_facts(facts: dict[str, str]) -> None:
+    """The first fact, the name, is the heading."""
+    (_, name), *others = facts.items()
+    print_rows([{"name": key.replace("_", " "), f"{name} ": value} for key, value in others if value])

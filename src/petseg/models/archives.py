@@ -1,0 +1,113 @@
+"""Unpacking a model's zip or tar archive, and packing the one that grand-challenge.org takes."""
+
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from stat import S_ISLNK
+from typing import IO, NamedTuple
+
+from petseg.errors import InputError
+from petseg.io.outputs import atomically
+from petseg.models.model import CARD_FILE, Model
+
+MOST_BYTES = 50 * 10**9
+MOST_MEMBERS = 100_000
+_MODEL_FILES = (".json", ".pkl", ".pth", ".model", ".safetensors")
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, UnicodeError)
+
+
+class BadArchive(InputError):
+    """The file itself is at fault, so a download of it is not worth keeping."""
+
+
+class _Member(NamedTuple):
+    name: str
+    size_bytes: int
+    is_link: bool
+    open: Callable[[], IO[bytes] | None]
+
+
+def refuse_stand_in(start: bytes, source: object) -> None:
+    """Hosts answer with these in place of a large file."""
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"<", b"{")):
+        raise BadArchive(
+            f"{source} is a web page, not an archive: its host may want a login or a confirmation. "
+            "Download the archive with a browser, and give it to `petseg models import`."
+        )
+    if start.startswith(b"version https://git-lfs"):
+        raise BadArchive(
+            f"{source} is a Git LFS pointer, not the archive. Run `git lfs pull` in its repository, "
+            "and give the archive to `petseg models import`."
+        )
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Write the members that a model can need into an empty folder."""
+    with archive.open("rb") as file:
+        refuse_stand_in(file.read(512), archive)
+    total_bytes = 0
+    try:
+        for count, member in enumerate(_members(archive), 1):
+            total_bytes += member.size_bytes
+            if total_bytes > MOST_BYTES or count > MOST_MEMBERS:
+                raise BadArchive(
+                    f"{archive} unpacks past {MOST_BYTES / 1e9:g} GB or {MOST_MEMBERS:,} files, at "
+                    f"{member.name}. If you trust it, unpack it yourself and import the folder."
+                )
+            _write(member, folder / _relative_path(member, archive))
+    except _DAMAGE as error:
+        raise BadArchive(
+            f"{archive} is not a whole zip or tar archive ({str(error).splitlines()[0].rstrip(':')}). "
+            "Download it again, or give the model's folder."
+        ) from None
+
+
+def _members(archive: Path) -> Iterator[_Member]:
+    """Neither library reads more of a member than the size that it declares."""
+    if tarfile.is_tarfile(archive):  # asked first, since a plain tar of checkpoints passes for a zip
+        with tarfile.open(archive) as tar:
+            for entry in tar:
+                is_link = not (entry.isfile() or entry.isdir())
+                yield _Member(entry.name, entry.size, is_link, partial(tar.extractfile, entry))
+    else:
+        with zipfile.ZipFile(archive) as zipped:
+            for info in zipped.infolist():
+                is_link = S_ISLNK(info.external_attr >> 16)
+                yield _Member(info.filename, info.file_size, is_link, partial(zipped.open, info))
+
+
+def _relative_path(member: _Member, archive: Path) -> Path:
+    path = PureWindowsPath(member.name)  # which splits at both kinds of slash
+    if member.is_link or path.anchor or ".." in path.parts:
+        raise BadArchive(
+            f"{archive} holds {member.name}, which is a link or points outside the archive's folder. "
+            "Do not unpack it; ask its author for one of plain files."
+        )
+    return Path(*path.parts)
+
+
+def _write(member: _Member, path: Path) -> None:
+    if member.name.endswith(_MODEL_FILES) and (source := member.open()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with source, path.open("wb") as target:
+            shutil.copyfileobj(source, target, 2**20)
+
+
+def pack(model: Model, archive: Path) -> None:
+    """The card and weights at the root of a .tar.gz, readable by whichever user runs the image."""
+    if not archive.name.lower().endswith(".tar.gz"):
+        raise InputError(f"{archive} is not named as the platform asks. End its name with .tar.gz.")
+    for fold in model.card.folds:
+        model.weights(fold)  # a damaged file should show now, and not after the upload
+    files = [model.folder / CARD_FILE, *map(model.weights_path, model.card.folds)]
+    # Weights barely shrink, so a higher level would only take longer.
+    with atomically(archive) as draft, tarfile.open(draft, "w:gz", compresslevel=1) as tar:
+        for path in files:
+            entry = tarfile.TarInfo(path.name)
+            entry.size = path.stat().st_size
+            with path.open("rb") as file:
+                tar.addfile(entry, file)

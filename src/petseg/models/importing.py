@@ -1,0 +1,132 @@
+"""Adding a model to the store, from a folder, an archive or its authors' address, and taking one out."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+
+from petseg.errors import InputError
+from petseg.models.archives import BadArchive, refuse_stand_in, unpack
+from petseg.models.download import Announce, download
+from petseg.models.model import CARD_FILE, Model
+from petseg.models.nnunet.convert import convert
+from petseg.models.nnunet.hints import NO_HINTS, Hints
+from petseg.models.published import PUBLISHED, Published
+from petseg.models.store import installed, model_folder_in, store_folder
+from petseg.models.workroom import workroom
+from petseg.progress import Progress, silent
+
+_NAME = re.compile(r"\w[\w.-]{0,119}")
+
+
+def published_model(name: str) -> Published:
+    if name.lower() not in PUBLISHED:
+        raise InputError(f"No published model is called '{name}'. Choose from {', '.join(PUBLISHED)}.")
+    return PUBLISHED[name.lower()]
+
+
+def get_model(model: Published, announce: Announce = lambda _: None, progress: Progress = silent) -> Model:
+    """Download and import a published model. This is the only use that petseg makes of the network."""
+    archive = workroom("downloads") / f"{model.name}.zip"
+    with FileLock(archive.with_suffix(".lock")):
+        _free_place(model.name)
+        try:
+            download(model.url, archive, announce, progress)
+            stored = import_model(archive, model.name)
+        except BadArchive:
+            archive.unlink(missing_ok=True)
+            raise
+        archive.unlink()  # any other failure keeps it: the gigabytes need not come twice
+    return stored
+
+
+def import_model(source: Path, name: str | None = None, hints: Hints = NO_HINTS) -> Model:
+    """Copy a model into the store. Under a published model's name, it is taken for that model."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Give a model's folder or archive.")
+    name = (name or _name_for(source)).lower()
+    place, known = _free_place(name), PUBLISHED.get(name)
+    if known and known.checksum and source.is_file():
+        _check(source, known.checksum, name)
+    with _unpacked(source) as root:
+        folder = model_folder_in(root)
+        if (folder / CARD_FILE).is_file():
+            return _copy(Model.read(folder), place, hints)
+        if known:
+            return convert(folder, place, _over(known.hints, hints), name=name, **known.card_keys)
+        return convert(folder, place, hints, name=name)
+
+
+def remove_model(name: str) -> None:
+    folder = installed().get(name.lower())
+    if not folder or folder.parent != store_folder():
+        raise InputError(f"{store_folder()} holds no model called '{name}'. See `petseg models list`.")
+    shutil.rmtree(folder)
+
+
+def _name_for(source: Path) -> str:
+    """A published archive is known by its size or, where its authors chose a telling one, by its name."""
+    for model in PUBLISHED.values():
+        same_name = source.name != "weights.zip" and model.url.endswith(f"/{source.name}")
+        if source.is_file() and (same_name or source.stat().st_size == model.size_bytes):
+            return model.name
+    stem = re.sub(r"\.(zip|tar|tar\.gz|tgz)$", "", source.resolve().name, flags=re.IGNORECASE)
+    return re.sub(r"[^\w.-]+", "-", stem).strip(".-")
+
+
+def _free_place(name: str) -> Path:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"'{name}' cannot name a model. Give a --name of letters, digits, dots and dashes.")
+    place = store_folder() / name
+    if name in installed() or place.exists():
+        raise InputError(
+            f"There is a model called {name} already. Give another --name, or first run "
+            f"`petseg models remove {name}`."
+        )
+    return place
+
+
+def _check(archive: Path, checksum: str, name: str) -> None:
+    algorithm, expected = checksum.split(":")
+    with archive.open("rb") as file:
+        refuse_stand_in(file.peek(), archive)
+        found = hashlib.file_digest(file, algorithm).hexdigest()
+    if found != expected:
+        raise BadArchive(
+            f"{archive} has the wrong checksum: its {algorithm} is {found}, and that of {name} is {expected}. "
+            "Download it again. If its authors have replaced it, import it under another --name."
+        )
+
+
+@contextmanager
+def _unpacked(source: Path) -> Iterator[Path]:
+    if source.is_dir():
+        yield source
+        return
+    with TemporaryDirectory(dir=workroom("unpacking")) as room:
+        unpack(source, Path(room))
+        try:
+            yield Path(room)
+        except InputError as error:  # the user knows the archive, and not this folder
+            raise InputError(str(error).replace(room, str(source))) from None
+
+
+def _over(known: Hints, stated: Hints) -> Hints:
+    changed = {key: value for key, value in asdict(stated).items() if value is not getattr(NO_HINTS, key)}
+    return replace(known, **changed)
+
+
+def _copy(model: Model, place: Path, hints: Hints) -> Model:
+    if hints != NO_HINTS:
+        raise InputError(
+            f"{model.folder} has a card, and the options given are for nnU-Net's folders. "
+            f"Leave them out, or edit {CARD_FILE}."
+        )
+    card = model.card.model_copy(update={"name": place.name})
+    return Model.write(place, card, map(model.weights, card.folds))

@@ -1,0 +1,71 @@
+"""Models in words, for `petseg models list` and `show`."""
+
+from petseg.errors import InputError
+from petseg.models.card import Card
+from petseg.models.model import Model
+from petseg.models.published import PUBLISHED, Published
+from petseg.models.store import installed, store_folder
+
+
+def listing() -> list[dict[str, str]]:
+    """The models that are here, and then those that can be downloaded."""
+    here, rows = installed(), []
+    for name, folder in here.items():
+        state = "stored" if folder.parent == store_folder() else "bundled"
+        try:
+            card = Model.read(folder).card
+            rows.append((name, state, ", ".join(_sources(card)), card.description))
+        except InputError:
+            rows.append((name, "damaged", "", f"`petseg models show {name}` says why"))
+    rows += [
+        (name, "to download", ", ".join(model.hints.channels or ()), model.description)
+        for name, model in PUBLISHED.items()
+        if name not in here
+    ]
+    return [dict(zip(("name", "state", "inputs", "description"), row, strict=True)) for row in rows]
+
+
+def facts_of(model: Model) -> dict[str, str]:
+    card = model.card
+    axes = ", ".join("zyx"[axis] for axis in card.mirror_axes)
+    files = [path for path in map(model.weights_path, card.folds) if path.exists()]
+    return _credits(card) | {
+        "scores": card.scores,
+        "inputs": ", ".join(_sources(card)),
+        "voxel_order": card.voxel_order,
+        "spacing": " x ".join(f"{mm:.4g}" for mm in card.spacing_mm) + " mm (z, y, x)",
+        "window": " x ".join(map(str, card.window)) + f" voxels, step {card.step:g}",
+        "mirroring": f"{axes}; {'on' if card.mirror else 'off'} by default" if axes else "none",
+        "folds": ", ".join(card.folds),
+        "weights": size_in_words(sum(path.stat().st_size for path in files)),
+        "folder": str(model.folder),
+    }
+
+
+def facts_of_published(model: Published) -> dict[str, str]:
+    return _credits(model) | {
+        "inputs": ", ".join(model.hints.channels or ()),
+        "address": model.url,
+        "archive": size_in_words(model.size_bytes),
+        "checksum": model.checksum or "none known",
+        "to_download": f"petseg models get {model.name}",
+    }
+
+
+def size_in_words(size_bytes: int | None) -> str:
+    from rich.filesize import decimal
+
+    return "size unknown" if size_bytes is None else decimal(size_bytes)
+
+
+def _credits(model: Card | Published) -> dict[str, str]:
+    return {
+        "name": model.name,
+        "description": model.description,
+        "trained_on": model.trained_on,
+        "licence": model.licence,
+    }
+
+
+def _sources(card: Card) -> list[str]:
+    return [channel.source + " (optional)" * channel.optional for channel in card.channels]
