@@ -9,7 +9,8 @@ from torch import nn
 
 from petseg.errors import InputError
 from petseg.networks.build import weights_of
-from petseg.training.loop import fit, waiting_share
+from petseg.training.curves import waiting_share
+from petseg.training.loop import fit
 from petseg.training.schedule import Schedule
 
 LOSS = nn.functional.binary_cross_entropy_with_logits

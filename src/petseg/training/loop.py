@@ -18,6 +18,7 @@ from petseg.grid import Array
 from petseg.io.outputs import write_text
 from petseg.networks.build import load_weights, weights_of
 from petseg.progress import Progress, silent
+from petseg.training.curves import CURVES_FILE, Curves
 from petseg.training.learner import Learner, Loss
 from petseg.training.schedule import Schedule
 
@@ -25,11 +26,8 @@ Batch = Sequence[Array | Tensor]
 """The network's input as float32 (batch, channel, z, y, x), then whatever the loss compares its logits to."""
 Validate = Callable[[nn.Module], Mapping[str, float]]
 """Scores the averaged network, which is in evaluation mode and still on the training device."""
-Curves = list[dict[str, float]]
-"""One row a validation: `step`, the scores, and the mean `loss`, `seconds` and `waiting_s` since the last."""
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
-CURVES_FILE = "curves.json"
 _CHECKPOINT_EVERY_S = 60
 
 
@@ -67,11 +65,6 @@ def fit(
             progress(step + 1, schedule.steps)
     load_weights(network.cpu().eval(), weights_of(learner.averaged))
     return curves[:-1]
-
-
-def waiting_share(curves: Curves) -> float:
-    """The share of the training time in which the network had no batch to learn from."""
-    return sum(row["waiting_s"] for row in curves[1:]) / sum(row["seconds"] for row in curves[1:])
 
 
 def training_device(name: str) -> torch.device:

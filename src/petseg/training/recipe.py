@@ -17,11 +17,11 @@ from petseg.networks.specs import Strict
 from petseg.progress import Progress, silent
 
 FAMILIES = {
-    "adapt": "petseg.training.crop_recipes:AdaptRecipe",
+    "adapt": "petseg.training.crop_families:AdaptRecipe",
     "click": "petseg.training.click.recipe:ClickRecipe",
-    "coseg": "petseg.training.crop_recipes:CoSegRecipe",
+    "coseg": "petseg.training.crop_families:CoSegRecipe",
     "forest": "petseg.training.forest:ForestRecipe",
-    "lesion-unet": "petseg.training.crop_recipes:LesionUNetRecipe",
+    "lesion-unet": "petseg.training.crop_families:LesionUNetRecipe",
     "nnunet": "petseg.training.nnunet.recipe:NnUNetRecipe",
     "phantom": "petseg.training.bundled:PhantomRecipe",
 }

@@ -1,0 +1,192 @@
+"""What the recipes that learn from outlined cases share: checks, folds, scores and the final model."""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os.path import commonpath
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import Field
+
+from petseg.errors import InputError
+from petseg.evaluation.evaluate import evaluate
+from petseg.evaluation.summary import means
+from petseg.inference.engine import Engine
+from petseg.inference.settings import Settings
+from petseg.io.cases import Case
+from petseg.io.layouts import NamedImages
+from petseg.io.outputs import write_text
+from petseg.io.tables import write_table
+from petseg.models.card import Card
+from petseg.models.model import Model, Weights
+from petseg.networks.specs import NetworkSpec
+from petseg.training.curves import CURVES_FILE, plot_curves
+from petseg.training.folds import held_out_cases
+from petseg.training.outlined import Outlined, cases_in, faults_in, refuse
+from petseg.training.recipe import MODEL_FOLDER, Recipe, Run
+from petseg.training.train import exclusively, record_once
+
+FOLDS_FILE = "folds.json"
+TABLE_FILE = "cross-validation.csv"
+_SCORES_FILE = "scores.json"
+
+
+@dataclass(frozen=True)
+class Fold:
+    number: int
+    training: list[Case]
+    held_out: list[Case]
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return str(self.number) if self.held_out else "all"
+
+    @property
+    def model_folder(self) -> Path:
+        return self.folder / MODEL_FOLDER
+
+    def weights_from(self, start: Model) -> Weights:
+        """Each fold goes on from another of the model's, so that the ensemble keeps its variety."""
+        return start.weights(start.card.folds[self.number % len(start.card.folds)])
+
+
+class CrossValidatedRecipe(Recipe):
+    folds: int = Field(5, ge=1, le=100)
+    """With 1, one network learns from every case and nothing is scored."""
+    exclude: tuple[str, ...] = ()
+    patient_pattern: re.Pattern[str] | None = None
+    """Cases in whose names this finds the same text are one patient's."""
+
+    @abstractmethod
+    def needs_ct(self, run: Run) -> bool: ...
+
+    @abstractmethod
+    def check(self, run: Run) -> None:
+        """Refuse what would fail later, the cases apart."""
+
+    @abstractmethod
+    def prepare(self, cases: Sequence[Case], run: Run) -> None:
+        """Write what the folds learn from, as far as it is not there yet."""
+
+    @abstractmethod
+    def fit(self, fold: Fold, run: Run) -> None:
+        """Write the fold's curves, and then its model."""
+
+    def score(self, engine: Engine, case: Outlined) -> dict[str, float]:
+        return evaluate(engine.predict(case.study).masks[0], case.truth).metrics()
+
+    def train(self, run: Run) -> Model:
+        from petseg.training.loop import training_device
+
+        training_device(run.device)
+        self.check(run)
+        if run.fold is not None and not 0 <= run.fold < self.folds:
+            raise InputError(f"{self.name} has no fold {run.fold}. Choose from 0 to {self.folds - 1}.")
+        cases = cases_in(run.data, self.exclude, skip=run.folder)
+        with FileLock(run.folder / ".shared.lock"):
+            folds = self._checked_folds(cases, run)
+            self.prepare(cases, run)
+        chosen = folds if run.fold is None else [folds[run.fold]]
+        for earlier, fold in enumerate(chosen):
+            with exclusively(fold.folder):
+                self._finish_fold(fold, _as_part(run, earlier, len(chosen)))
+                _plot(folds, run)
+        with FileLock(run.folder / ".shared.lock"):
+            if not all((fold.folder / _SCORES_FILE).exists() for fold in folds):
+                return Model.read(chosen[0].model_folder)
+            return Model.read(run.model_folder) if run.model_folder.exists() else _ensemble(folds, run)
+
+    def credits(self, fold: Fold, run: Run) -> dict[str, str]:
+        """The card's texts. What a model learnt from, and its terms, pass to those that start from it."""
+        data = self.trained_on or f"{len(fold.training) + len(fold.held_out)} outlined cases"
+        start = run.start and run.start.card
+        return {
+            "name": self.name,
+            "description": self.description,
+            "trained_on": f"{data}, starting from {start.name} ({start.trained_on})" if start else data,
+            "licence": "; ".join(filter(None, [self.licence, start and start.licence])),
+        }
+
+    def refuse_unfit_start(self, run: Run, network: NetworkSpec, sources: Sequence[str]) -> None:
+        card = run.start and run.start.card
+        if card and (card.network, [channel.source for channel in card.channels]) != (network, list(sources)):
+            raise InputError(
+                f"{card.name} has another network or other inputs than the recipe {self.name}. "
+                "To go on training it as it is, use the recipe adapt."
+            )
+
+    def _checked_folds(self, cases: Sequence[Case], run: Run) -> list[Fold]:
+        patients = _patients(cases, self.patient_pattern)
+        if not (run.folder / FOLDS_FILE).exists():
+            faults = faults_in(cases, needs_ct=self.needs_ct(run))
+            if (count := len(set(patients.values()))) < self.folds:
+                faults.append(
+                    f"{count} patients are too few for {self.folds} folds. Add patients, lower the recipe's "
+                    "`folds`, or set its `patient_pattern` if cases side by side are not one patient's."
+                )
+            refuse(faults, run.data)
+        names = held_out_cases(patients, self.folds, self.seed) if self.folds > 1 else [[]]
+        facts = {"format": 1, "cases": sorted(patients), "held_out": names}
+        record_once(run.folder / FOLDS_FILE, facts, "other cases")
+        return [
+            Fold(
+                number,
+                [case for case in cases if case.name not in held_out],
+                [case for case in cases if case.name in held_out],
+                run.folder / f"fold_{number}",
+            )
+            for number, held_out in enumerate(map(set, names))
+        ]
+
+    def _finish_fold(self, fold: Fold, run: Run) -> None:
+        if not fold.model_folder.exists():
+            self.fit(fold, run)
+        if not (fold.folder / _SCORES_FILE).exists():
+            engine = Engine(Model.read(fold.model_folder), Settings(device=run.device))
+            scores = {case.name: self.score(engine, Outlined.read(case)) for case in fold.held_out}
+            write_text(fold.folder / _SCORES_FILE, json.dumps(scores, indent=1))
+
+
+def _patients(cases: Sequence[Case], pattern: re.Pattern[str] | None) -> dict[str, str]:
+    """Studies in folders side by side count as one patient's, unless all the cases lie there."""
+    top = Path(commonpath([case.source.folder for case in cases] or ["."]))
+
+    def patient(case: Case) -> str:
+        if pattern and (found := pattern.search(case.name)):
+            return found[0]
+        parent = case.source.folder.parent
+        return str(parent) if isinstance(case.source, NamedImages) and top in parent.parents else case.patient
+
+    return {case.name: patient(case) for case in cases}
+
+
+def _as_part(run: Run, earlier: int, parts: int) -> Run:
+    return replace(run, progress=lambda done, total: run.progress(earlier * total + done, parts * total))
+
+
+def _plot(folds: Sequence[Fold], run: Run) -> None:
+    paths = {f"fold {fold.name}": fold.folder / CURVES_FILE for fold in folds}
+    curves = {label: json.loads(path.read_text()) for label, path in paths.items() if path.exists()}
+    plot_curves(curves, run.folder / "curves.png")
+
+
+def _ensemble(folds: Sequence[Fold], run: Run) -> Model:
+    scores = {fold.name: json.loads((fold.folder / _SCORES_FILE).read_text()) for fold in folds}
+    rows = [
+        {"case": case, "fold": fold} | row for fold, cases in scores.items() for case, row in cases.items()
+    ]
+    summary = ""
+    if rows:
+        write_table(run.folder / TABLE_FILE, sorted(rows, key=lambda row: row["case"]))
+        mean = means([row for cases in scores.values() for row in cases.values()])
+        summary = (
+            f"Cross-validated on {len(rows)} cases: DSC {mean['dsc']:.3f}, "
+            f"FPV {mean['fpv_ml']:.1f} ml, FNV {mean['fnv_ml']:.1f} ml."
+        )
+    models = {fold.name: Model.read(fold.model_folder) for fold in folds}
+    card = Card(**dict(models[folds[0].name].card) | {"folds": tuple(models), "scores": summary})
+    return Model.write(run.model_folder, card, (model.weights(name) for name, model in models.items()))
