@@ -21,7 +21,7 @@ _PLANES = {
     "Sagittal": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
 }
 _LEAST_FIELD_MM = 160.0
-_LEAST_TOP_SUV = 3.0
+_LEAST_TOP_SUV = 5.0
 
 
 @dataclass(frozen=True)
