@@ -52,7 +52,7 @@ def open_backend(model: Model, folds: Sequence[str], window: Shape, device: str 
     if not re.fullmatch(r"auto|cpu|torch-cpu|cuda(:\d+)?", device):
         raise InputError(f"There is no device {device!r}. Choose auto, cpu, torch-cpu, cuda or cuda:N.")
     if device == "auto":
-        device = "cuda" if _has_gpu() else "cpu"
+        device = "cuda" if has_gpu() else "cpu"
     if device == "cpu" and isinstance(model.card.network, UNetSpec):
         from petseg.inference.openvino_backend import OpenVinoBackend
 
@@ -62,7 +62,7 @@ def open_backend(model: Model, folds: Sequence[str], window: Shape, device: str 
     return TorchBackend(model, folds, window, device.removeprefix("torch-"))
 
 
-def _has_gpu() -> bool:
+def has_gpu() -> bool:
     # Importing torch takes seconds, so it is asked only where there is a driver.
     try:
         CDLL("nvcuda.dll" if platform == "win32" else "libcuda.so.1")
