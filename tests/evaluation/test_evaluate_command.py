@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pydicom
 import pytest
 from evaluation.evaluation_support import ELSEWHERE, HALF_OF_LESION, LESION, mask, printed_json, refusal, save
 
@@ -146,6 +147,16 @@ def test_another_grid_is_refused_with_both_grids(petseg_command, folders):
     assert "10 x 9 x 8" in message
 
 
+def test_an_rtstruct_serves_as_the_truth(petseg_command, data):
+    files = sorted(path for path in (data / "dicom/sarcoma-001-wholebody").rglob("*") if path.is_file())
+    rtstruct = next(
+        file for file in files if pydicom.dcmread(file, specific_tags=["Modality"]).Modality != "PT"
+    )
+    outline = data / "wholebody/fdg-sarcoma/truth.nii.gz"
+    outcome = petseg_command("evaluate", outline, rtstruct, "--structure", "GTV_Mass", "--json")
+    assert printed_json(outcome)["dsc"] > 0.99
+
+
 def test_a_table_never_replaces_a_mask(petseg_command, folders):
     truth = folders[1] / "partial.nii.gz"
     before = truth.read_bytes()
@@ -170,6 +181,18 @@ class TestInteractiveRuns:
     def test_a_missing_step_is_refused(self, petseg_command, runs, step, message):
         (runs[0] / f"a/iter_{step}.nii.gz").unlink()
         assert message in refusal(petseg_command("evaluate", *runs))
+
+
+def test_many_pairs_keep_their_names_and_their_errors_across_processes(petseg_command, tmp_path):
+    for case in range(8):
+        save(mask(LESION, np.s_[6, 6, :case]), tmp_path / f"predictions/{case}.nii")
+        save(mask(LESION), tmp_path / f"truths/{case}.nii")
+    folders = tmp_path / "predictions", tmp_path / "truths"
+    cases = printed_json(petseg_command("evaluate", *folders, "--json"))["cases"]
+    assert [(case["case"], case["fpv_ml"]) for case in cases] == [(str(case), case) for case in range(8)]
+    (folders[0] / "3.nii").write_text("cut short")
+    (message,) = refusal(petseg_command("evaluate", *folders)).splitlines()
+    assert "3.nii" in message
 
 
 def test_evaluating_imports_no_network_library(folders):

@@ -1,7 +1,6 @@
 """Many predictions against their truths, on every core."""
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -13,6 +12,7 @@ from petseg.evaluation.editions import Edition
 from petseg.evaluation.evaluate import LESION_COLUMNS, Evaluation
 from petseg.evaluation.overlap import find_lesions
 from petseg.evaluation.pairing import Pair, find_pairs
+from petseg.evaluation.processes import map_on_all_cores
 from petseg.evaluation.summary import Metrics, means, over_steps
 from petseg.io.loading import ImageLike
 from petseg.io.masks import read_mask, read_truth
@@ -81,11 +81,9 @@ def score_pairs(
     pairs: Sequence[Pair], edition: Edition, structure: str | None = None, progress: Progress = silent
 ) -> Scores:
     cases: list[CaseScore] = []
-    # Threads are enough: unpacking, labelling and searching all leave the interpreter's lock.
-    with ThreadPoolExecutor(_workers(len(pairs))) as pool:
-        for case in pool.map(partial(_score_pair, edition=edition, structure=structure), pairs):
-            cases.append(case)
-            progress(len(cases), len(pairs))
+    for case in map_on_all_cores(partial(_score_pair, edition=edition, structure=structure), pairs):
+        cases.append(case)
+        progress(len(cases), len(pairs))
     return Scores(cases, edition)
 
 
@@ -103,11 +101,3 @@ def _score_pair(pair: Pair, edition: Edition, structure: str | None) -> CaseScor
     truth = read_truth(pair.truth, pair.predictions[0], structure)
     steps = (file or truth.with_array(np.zeros(truth.grid.shape, np.uint8)) for file in pair.predictions)
     return score_case(pair.case, steps, truth, edition)
-
-
-def _workers(jobs: int) -> int:
-    if jobs == 1:
-        return 1
-    from joblib import cpu_count  # unlike the standard library's, it knows a container's share
-
-    return cpu_count()

@@ -132,11 +132,11 @@ class Evaluation:
 
     @property
     def _predicted(self) -> int:
-        return len(self.predicted.lesions.voxels)
+        return int(self.predicted.lesions.sizes.sum())
 
     @property
     def _true(self) -> int:
-        return len(self.true.lesions.voxels)
+        return int(self.true.lesions.sizes.sum())
 
     @property
     def _shared(self) -> int:
@@ -154,7 +154,7 @@ class Evaluation:
 
 
 def _centre_mm(lesions: Lesions) -> Array:
-    return lesions.grid.to_mm(np.average(lesions.centres(), axis=0, weights=lesions.sizes))
+    return lesions.grid.to_mm(np.average(lesions.centres, axis=0, weights=lesions.sizes))
 
 
 LESION_COLUMNS = (
@@ -173,7 +173,7 @@ LESION_COLUMNS = (
 
 
 def _lesion_rows(fates: Fates, mask: str, touched: str, untouched: str) -> list[dict[str, object]]:
-    grid, sizes, centres = fates.lesions.grid, fates.lesions.sizes, fates.lesions.centres()
+    grid, sizes, centres = fates.lesions.grid, fates.lesions.sizes, fates.lesions.centres
     columns = (
         np.full(len(sizes), mask),
         np.where(fates.shared > 0, touched, untouched),

@@ -1,45 +1,34 @@
 """The one costly pass: label both masks, and count what each pair of lesions shares."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
+import cc3d
 import numpy as np
 
-from petseg.grid import Array, Grid, bounding_box
+from petseg.grid import Array, Box, Grid, bounding_box, whole, within
 from petseg.lesions import label_lesions
 from petseg.volume import Volume
 
 
 @dataclass(frozen=True, eq=False)
 class Lesions:
-    """A mask as the list of its foreground voxels, which is short however large the scan."""
+    """A mask, numbered within the box around its lesions. Entry `n - 1` of a list describes lesion `n`."""
 
     grid: Grid
-    voxels: Array
-    """Flat indices into the grid, ascending."""
+    box: Box
     labels: Array
-    """Each voxel's lesion, counted from 0."""
-
-    @cached_property
-    def sizes(self) -> Array:
-        return np.bincount(self.labels)
-
-    def centres(self) -> Array:
-        """Each lesion's centre of mass, as a fractional (z, y, x) index."""
-        indices = np.unravel_index(self.voxels, self.grid.shape)
-        return np.column_stack([np.bincount(self.labels, along) / self.sizes for along in indices])
+    sizes: Array
+    """In voxels."""
+    centres: Array
+    """Of mass, as fractional (z, y, x) indices of the whole grid."""
 
 
 def find_lesions(mask: Volume) -> Lesions:
-    box = bounding_box(mask.array)
-    if box is None:
-        return Lesions(mask.grid, np.zeros(0, int), np.zeros(0, int))
-    foreground = np.not_equal(mask.array[box], 0, order="C")
-    labels, _ = label_lesions(foreground)
-    in_box = np.flatnonzero(foreground)
-    indices = np.unravel_index(in_box, foreground.shape)
-    in_grid = tuple(along + side.start for along, side in zip(indices, box, strict=True))
-    return Lesions(mask.grid, np.ravel_multi_index(in_grid, mask.grid.shape), labels[indices] - 1)
+    box = bounding_box(mask.array) or whole((1, 1, 1))
+    labels, _ = label_lesions(mask.array[box])
+    found = cc3d.statistics(labels, no_slice_conversion=True)
+    centres = found["centroids"][1:] + [side.start for side in box]
+    return Lesions(mask.grid, box, labels, found["voxel_counts"][1:].astype(int), centres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +47,22 @@ class Fates:
 
 
 def meet(first: Lesions, second: Lesions) -> tuple[Fates, Fates]:
-    _, in_first, in_second = np.intersect1d(
-        first.voxels, second.voxels, assume_unique=True, return_indices=True
-    )
+    common = _common(first.box, second.box)
+    one, other = (lesions.labels[within(common, lesions.box)] for lesions in (first, second))
+    both = np.logical_and(one, other)
     # Only pairs that touch are listed: a full table of 5,000 x 5,000 lesions would be nearly all zeros.
     table_shape = (len(first.sizes) + 1, len(second.sizes) + 1)
-    pairs, shared = np.unique_counts(
-        np.ravel_multi_index((first.labels[in_first], second.labels[in_second]), table_shape)
-    )
+    pairs, shared = np.unique_counts(np.ravel_multi_index((one[both] - 1, other[both] - 1), table_shape))
     of_first, of_second = np.unravel_index(pairs, table_shape)
     iou = shared / (first.sizes[of_first] + second.sizes[of_second] - shared)
     return _fates(first, of_first, shared, iou), _fates(second, of_second, shared, iou)
+
+
+def _common(first: Box, second: Box) -> Box:
+    """The part that both boxes cover, which may be empty."""
+    starts = [max(one.start, other.start) for one, other in zip(first, second, strict=True)]
+    stops = [min(one.stop, other.stop) for one, other in zip(first, second, strict=True)]
+    return tuple(slice(start, max(start, stop)) for start, stop in zip(starts, stops, strict=True))
 
 
 def _fates(lesions: Lesions, lesion_of_pair: Array, shared: Array, iou: Array) -> Fates:

@@ -17,17 +17,18 @@ def surface_distances_mm(first: Lesions, second: Lesions) -> tuple[Array, Array]
 
 def _surface_mm(lesions: Lesions) -> Array:
     """The centres of the voxels with a face to the background or to the edge of the image."""
-    indices = np.unravel_index(lesions.voxels, lesions.grid.shape)
-    # With one spare voxel along each axis, no neighbour wraps around into another row.
-    _, height, width = roomy = tuple(size + 1 for size in lesions.grid.shape)
-    flat = np.ravel_multi_index(indices, roomy)
-    enclosed = np.ones(len(flat), bool)
-    for step in (1, -1, width, -width, height * width, -height * width):
-        enclosed &= flat.take(np.searchsorted(flat, flat + step), mode="clip") == flat + step
-    return lesions.grid.to_mm(np.column_stack([along[~enclosed] for along in indices]))
+    inside = lesions.labels != 0
+    enclosed = inside[:-2, 1:-1, 1:-1] & inside[2:, 1:-1, 1:-1]
+    enclosed &= inside[1:-1, :-2, 1:-1] & inside[1:-1, 2:, 1:-1]
+    enclosed &= inside[1:-1, 1:-1, :-2] & inside[1:-1, 1:-1, 2:]
+    inside[1:-1, 1:-1, 1:-1] &= ~enclosed
+    # Flat indices are found many times faster than three-dimensional ones.
+    indices = np.unravel_index(np.flatnonzero(inside), inside.shape)
+    return lesions.grid.cropped(lesions.box).to_mm(np.column_stack(indices))
 
 
 def _to_nearest(points: Array, targets: Array) -> Array:
     from scipy.spatial import KDTree
 
-    return KDTree(targets, balanced_tree=False).query(points)[0]
+    # Large, loose leaves are several times faster when the points lie far from a hollow surface.
+    return KDTree(targets, leafsize=64, compact_nodes=False, balanced_tree=False).query(points)[0]
