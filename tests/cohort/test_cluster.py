@@ -13,21 +13,22 @@ from pathlib import Path
 from petseg.io.cases import Case
 from petseg.segmentation import Segmenter
 
-notes = Path({notes!r})
-load, start = Case.load, Segmenter.__init__
+def dask_setup(worker):
+    notes = Path({notes!r})
+    load, start = Case.load, Segmenter.__init__
 
-def deadly_load(case):
-    if case.name == "fatal" or (case.name == "b" and not (notes / "died").exists()):
-        (notes / "died").touch()
-        os._exit(1)
-    return load(case)
+    def deadly_load(case):
+        if case.name == "fatal" or (case.name == "b" and not (notes / "died").exists()):
+            (notes / "died").touch()
+            os._exit(1)
+        return load(case)
 
-def noted_start(*arguments, **named):
-    with (notes / "loads").open("a") as file:
-        print(os.getpid(), file=file)
-    start(*arguments, **named)
+    def noted_start(*arguments, **named):
+        with (notes / "loads").open("a") as file:
+            print(os.getpid(), file=file)
+        start(*arguments, **named)
 
-Case.load, Segmenter.__init__ = deadly_load, noted_start
+    Case.load, Segmenter.__init__ = deadly_load, noted_start
 """
 
 

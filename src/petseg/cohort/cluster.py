@@ -14,7 +14,7 @@ from petseg.cohort.pipeline import Failure, Pipeline, failure_of
 from petseg.cohort.result import Result
 from petseg.cohort.threads import Outcomes
 from petseg.errors import InputError
-from petseg.inference.backend import _has_gpu
+from petseg.inference.backend import has_gpu
 
 _CONNECT_S = 10
 _FIRST_WORKER_S = 600
@@ -25,7 +25,7 @@ def run_on_cluster(jobs: list[Job], address: str) -> Outcomes:
     with _connect(address) as client:
         futures = {_submit(client, job): job for job in jobs}
         suspects = []
-        for future in as_completed(futures):
+        for future in as_completed(futures, loop=client.loop):
             if future.status == "error" and isinstance(future.exception(), KilledWorker):
                 suspects.append(futures.pop(future))
             else:
@@ -78,7 +78,7 @@ def _process(job: Job) -> Result | Failure:
 @lru_cache(maxsize=1)
 def _pipeline(method: Method, digest: str) -> Pipeline:
     """One model a worker. The digest tells a retrained model from the one that was loaded."""
-    if method.settings.device in ("auto", "cuda") and _has_gpu():
+    if method.settings.device in ("auto", "cuda") and has_gpu():
         method = replace(method, settings=replace(method.settings, device=f"cuda:{_own_gpu()[0]}"))
     return Pipeline(method)
 

@@ -1,8 +1,10 @@
 """One case from its files to its results: the function that threads and Dask workers both run."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from threading import BoundedSemaphore, Lock
 from time import monotonic
+from traceback import extract_tb
 from typing import TYPE_CHECKING
 
 from petseg.cohort.corrections import corrected, gather_clicks, without
@@ -30,8 +32,11 @@ def failure_of(error: Exception, *, is_dicom: bool) -> Failure:
     if isinstance(error, InputError | OSError):
         return Failure(str(error))
     # A library's own message may quote a header, and so the patient.
-    detail = "" if is_dicom else f" ({error})"
-    return Failure(f"An unexpected {type(error).__name__} stopped this case{detail}. Check its files.")
+    detail = "" if is_dicom and not isinstance(error, ImportError | MemoryError) else f": {error}"
+    place = "".join(
+        f" in {Path(at.filename).name}, line {at.lineno}" for at in extract_tb(error.__traceback__, -1)
+    )
+    return Failure(f"This case stopped on an unexpected {type(error).__name__}{place}{detail}")
 
 
 class Pipeline:
