@@ -1,6 +1,6 @@
 """What measures and reports cost, and whether a long cohort costs more a case than a short one.
 
-python benchmarks/cohort.py report|lesions|growth WORK_FOLDER [--model NAME]
+python benchmarks/cohorts.py report|lesions|growth WORK_FOLDER [--model NAME]
 """
 
 import argparse
