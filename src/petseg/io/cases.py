@@ -15,14 +15,15 @@ from petseg.io.checks import checked
 from petseg.io.dicom import is_dicom
 from petseg.io.given import Given
 from petseg.io.images import image_suffix
-from petseg.io.layouts import Channels, NamedImages, image_cases
+from petseg.io.layouts import Channels, NamedImages, Unreadable, image_cases
 from petseg.study import Study
 from petseg.volume import Volume
 
 if TYPE_CHECKING:
     from petseg.io.dicom.studies import DicomStudy
 
-Source: TypeAlias = "NamedImages | Channels | DicomStudy"
+_NotDicom: TypeAlias = NamedImages | Channels | Unreadable
+Source: TypeAlias = "_NotDicom | DicomStudy"
 
 _MAX_NAME_BYTES = 200
 _NOTHING = Given()
@@ -53,16 +54,16 @@ class Case:
 
     @property
     def is_dicom(self) -> bool:
-        return not isinstance(self.source, NamedImages | Channels)
+        return not isinstance(self.source, _NotDicom)
 
     def load(self) -> Study:
         return checked(self.source.read(self.given))
 
     def write_dicom(self, mask: Volume, seg: Path, rtstruct: Path, algorithm: str = "petseg") -> None:
         """Write a mask on the PET's grid as SEG and RTSTRUCT that reference the PET series."""
-        if isinstance(self.source, NamedImages | Channels):
+        if isinstance(self.source, _NotDicom):
             raise InputError(f"{self.name} is not DICOM, so a SEG or RTSTRUCT has no series to reference.")
-        from petseg.io.dicom.export import write_dicom
+        from petseg.io.dicom.export.files import write_dicom
 
         write_dicom(mask, self.source.pet_stack(self.given), seg, rtstruct, algorithm)
 
@@ -108,27 +109,37 @@ def _check_given(folder: Path, cases: list[Case], given: Given, table: Mapping[s
 
 
 def _sources(folder: Path, skip: Path | None) -> list[Source]:
-    images, dicom_files = [], []
-    for file in _files_under(folder, {skip.resolve()} if skip else set()):
+    images, dicom_files, closed = [], [], set[Path]()
+    for file in _files_under(folder, {skip.resolve()} if skip else set(), closed):
         if image_suffix(file):
             images.append(file)
         elif is_dicom(file):
             dicom_files.append(str(file))
-    if not dicom_files:
-        return list(image_cases(images))
-    from petseg.io.dicom.studies import find_studies
+        elif file.is_file() and not os.access(file, os.R_OK):
+            closed.add(file.parent)
+    sources: list[Source] = [*image_cases(images), *map(Unreadable, closed)]
+    if dicom_files:
+        from petseg.io.dicom.studies import find_studies
 
-    return [*image_cases(images), *find_studies(dicom_files)]
+        sources += find_studies(dicom_files)
+    return sources
 
 
-def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, but enters no folder twice. Hidden files are other programs' business."""
-    seen.add(folder.resolve())
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        real = {Path(parent, name).resolve(): name for name in sorted(folders) if not name.startswith(".")}
-        folders[:] = [name for place, name in real.items() if place not in seen]
-        seen.update(real)
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+def _files_under(folder: Path, skipped: set[Path], closed: set[Path]) -> Iterator[Path]:
+    """Follows links, unless they lead back up. Hidden files are other programs' business."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry.name, entry.is_dir()) for entry in listing if entry.name[0] != ".")
+    except OSError:
+        closed.add(folder)
+        return
+    for name, is_folder in entries:
+        if not is_folder:
+            yield folder / name
+        elif (place := (folder / name).resolve()) not in skipped and not folder.resolve().is_relative_to(
+            place
+        ):
+            yield from _files_under(folder / name, skipped | {folder.resolve()}, closed)
 
 
 def _names(sources: list[Source], root: Path) -> list[str]:
@@ -149,7 +160,7 @@ def _names(sources: list[Source], root: Path) -> list[str]:
 def _plain_name(source: Source, place: tuple[str, ...], under: Counter[tuple[str, ...]]) -> str:
     if isinstance(source, Channels):
         return source.name
-    if isinstance(source, NamedImages):
+    if isinstance(source, _NotDicom):
         return "_".join(place)
     # Below a DICOM study's own folder, names are series numbers, dates and UIDs.
     depth = next((depth for depth in range(1, len(place)) if under[place[:depth]] == 1), len(place))
@@ -157,7 +168,7 @@ def _plain_name(source: Source, place: tuple[str, ...], under: Counter[tuple[str
 
 
 def _identity(source: Source, place: tuple[str, ...]) -> str:
-    if isinstance(source, NamedImages | Channels):
+    if isinstance(source, _NotDicom):
         return "/".join([*place, source.name if isinstance(source, Channels) else ""])
     return f"{source.patient}/{source.uid}"
 

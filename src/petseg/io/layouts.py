@@ -77,6 +77,24 @@ class Channels:
         return Study(pets[0], ct, body=given.over_body(Body()))
 
 
+@dataclass(frozen=True)
+class Unreadable:
+    """A folder that may hold a case, which must not go missing without a word."""
+
+    folder: Path
+    truth: None = None
+
+    @property
+    def patient(self) -> str:
+        return self.folder.name
+
+    def files(self, given: Given) -> list[Path]:
+        return []
+
+    def read(self, given: Given) -> Study:
+        raise InputError(f"{self.folder}, or a file in it, cannot be read. Check the permissions.")
+
+
 def image_cases(images: Iterable[Path]) -> Iterator[NamedImages | Channels]:
     folders: dict[Path, _ByStem] = defaultdict(lambda: defaultdict(list))
     for image in images:

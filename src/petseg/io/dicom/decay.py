@@ -1,11 +1,11 @@
 """How much of the dose was left at the moment that a slice's values stand for."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from math import expm1, log
 
 from petseg.io.dicom.facts import HALF_LIFE, Facts
-from petseg.io.dicom.header import Header, tag_name
+from petseg.io.dicom.header import NO_DATE, Header, tag_name
 
 _VENDORS = {"SIEMENS": "SIEMENS", "PHILIPS": "PHILIPS", "GE": r"\bGE(MS|HC)?(?![A-Z])|GENERAL ELECTRIC"}
 _PRIVATE_START = {"SIEMENS": 0x0071_1022, "GE": 0x0009_100D}
@@ -65,7 +65,7 @@ def _start(facts: Facts) -> datetime:
     series = header.moment_from("SeriesDate", "SeriesTime")
     acquired = header.moment_from("AcquisitionDate", "AcquisitionTime")
     if given := facts.given.scan_time:
-        day = acquired or series or datetime.min
+        day = acquired or series or NO_DATE
         return given if isinstance(given, datetime) else datetime.combine(day, given)
     if stated := header.moment("DecayCorrectionDateTime") if header.text("DecayCorrected") else None:
         return stated
@@ -124,36 +124,35 @@ def _uptake_s(facts: Facts, moment: datetime, half_life_s: float) -> float:
     uptake_s = _since_injection_s(facts, moment, half_life_s)
     lead_s = _DYNAMIC_LEAD_S if "DYNAMIC" in facts.header.words("SeriesType") else _STATIC_LEAD_S
     if not -min(lead_s, half_life_s) <= uptake_s <= _PLAUSIBLE_HALF_LIVES * half_life_s:
-        raise facts.no_suv(
-            f"by its {tag_name('RadiopharmaceuticalStartTime')} and {tag_name(HALF_LIFE.keyword)} the scan came "
-            f"{abs(uptake_s) / 60:.0f} min, or {abs(uptake_s) / half_life_s:.1f} half-lives, "
-            f"{'before' if uptake_s < 0 else 'after'} the injection, which is not plausible",
-            "injection_time",
-            "scan_time",
-            HALF_LIFE.key,
-        )
+        tags = f"{tag_name('RadiopharmaceuticalStartTime')} and {tag_name(HALF_LIFE.keyword)}"
+        lapse = f"{abs(uptake_s) / 60:.0f} min, or {abs(uptake_s) / half_life_s:.1f} half-lives"
+        side = "before" if uptake_s < 0 else "after"
+        cause = f"by its {tags} the scan came {lapse}, {side} the injection, which is not plausible"
+        raise facts.no_suv(cause, "injection_time", "scan_time", HALF_LIFE.key)
     return uptake_s
 
 
 def _since_injection_s(facts: Facts, moment: datetime, half_life_s: float) -> float:
+    """By the dates where they are believable, else by the times of day."""
     given, header = facts.given.injection_time, facts.header
-    dated = given if isinstance(given, datetime) else header.moment("RadiopharmaceuticalStartDateTime")
-    trusted_s = (_PLAUSIBLE_HALF_LIVES if given else _TRUSTED_HALF_LIVES) * half_life_s
-    if given and not isinstance(given, datetime):
-        injected: datetime | None = datetime.combine(moment, given)
-    elif dated and -_DYNAMIC_LEAD_S <= (moment - dated).total_seconds() < trusted_s:
-        return (moment - dated).total_seconds()
-    else:
-        injected = dated or header.moment_from(None, "RadiopharmaceuticalStartTime")
+    injected = (
+        datetime.combine(NO_DATE, given)
+        if isinstance(given, time)
+        else given
+        or header.moment("RadiopharmaceuticalStartDateTime")
+        or header.moment_from(None, "RadiopharmaceuticalStartTime")
+    )
     if injected is None:
         raise facts.lacking("RadiopharmaceuticalStartTime", "injection_time")
+    lapse_s = (moment - injected).total_seconds()
+    believable_s = (_PLAUSIBLE_HALF_LIVES if given else _TRUSTED_HALF_LIVES) * half_life_s
+    if injected.date() != NO_DATE.date() and -_DYNAMIC_LEAD_S <= lapse_s < believable_s:
+        return lapse_s
     if half_life_s >= _LONG_LIVED_S:
-        cause = (
-            f"its nuclide is long-lived, and no {tag_name('RadiopharmaceuticalStartDateTime')} fits the scan"
-        )
-        raise facts.no_suv(cause, "injection_time")
+        tag = tag_name("RadiopharmaceuticalStartDateTime")
+        raise facts.no_suv(f"its nuclide is long-lived, and no {tag} fits the scan's date", "injection_time")
     facts.note("The injection is taken to lie within the day before the scan.")
-    return ((moment - injected).total_seconds() + _DYNAMIC_LEAD_S) % _DAY_S - _DYNAMIC_LEAD_S
+    return (lapse_s + _DYNAMIC_LEAD_S) % _DAY_S - _DYNAMIC_LEAD_S
 
 
 def _seconds(header: Header, keyword: str) -> float | None:

@@ -9,6 +9,7 @@ from petseg.io.given import Given
 from petseg.study import Body
 
 _SEXES: dict[str, Literal["M", "F", "O"]] = {"M": "M", "F": "F", "O": "O"}
+_EXPORT_AGAIN = "Export it from the scanner again, in Bq/ml and with its whole header"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Facts:
         tracers = self.header.items("RadiopharmaceuticalInformationSequence")
         dosed = [tracer for tracer in tracers if tracer.text(DOSE.keyword)] or tracers[:1]
         if len(dosed) == 1:  # of several injections none is the dose, and the user must say
-            self.header = Header(self.header.path, (dosed[0].dataset, *self.header.layers))
+            self.header = dosed[0].over(self.header)
 
     def body(self) -> Body:
         sex = _SEXES.get(self.header.text("PatientSex").upper())
@@ -73,8 +74,8 @@ class Facts:
         return self.no_suv(f"its {tag_name(keyword)}{shown} is {'not plausible' if text else 'missing'}", key)
 
     def no_suv(self, cause: str, *keys: str) -> InputError:
-        pairs = " ".join(f"--set {key}=..." for key in keys)
-        fix = f"Supply what is known with {pairs}, or with --set-table" if keys else "Export it in Bq/ml"
+        pairs = " or ".join(f"--set {key}=..." for key in keys)
+        fix = f"Supply the right value with {pairs}, or in --set-table" if keys else _EXPORT_AGAIN
         return InputError(f"{self.name} has no SUV: {cause}. {fix}.")
 
     def note(self, remark: str) -> None:

@@ -2,18 +2,21 @@
 
 import math
 import re
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import Path
 
-from pydicom import Dataset, dcmread, uid
+from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_description, dictionary_VR
-from pydicom.tag import BaseTag, Tag
+from pydicom.tag import Tag
 
 from petseg.errors import InputError
+from petseg.io.dicom.elements import Elements, Encoding, cut_file
 
 # Their warnings quote header values, patients' names among them.
 warnings.filterwarnings("ignore", module=r"(pydicom|highdicom)\b")
@@ -21,44 +24,47 @@ warnings.filterwarnings("ignore", module=r"(pydicom|highdicom)\b")
 Key = str | int
 """A keyword, or the number of a private tag."""
 
-_BINARY = ("US", "UL", "FD", "FL")
-_DATE_TIME = re.compile(r"(\d{8})(\d\d)(\d\d)?(\d\d(?:\.\d*)?)?([+-]\d{4})?")
-_NO_DATE = "19000101"
+_BINARY = {"US": "H", "FD": "d"}
+_USUAL_HEADER_BYTES = 16_384
+_DATE_TIME = re.compile(r"(\d{8})([01]\d|2[0-3])([0-5]\d)?([0-6]\d(?:\.\d*)?)?([+-][01]\d[0-5]\d)?")
+NO_DATE = datetime(1900, 1, 1)
+"""Stands for a date that is missing or spoilt."""
 
 
 @dataclass(frozen=True)
 class Header:
     path: str
-    layers: tuple[Dataset, ...]
+    layers: tuple[Elements, ...]
     """Searched in turn: a frame's own attributes, those that the frames share, and last the file's."""
+    encoding: Encoding
+    character_set: str = ""
 
-    @property
-    def dataset(self) -> Dataset:
-        return self.layers[-1]
+    def raw(self, key: Key) -> bytes:
+        tag, _ = _look_up(key)
+        for layer in self.layers:
+            if tag in layer:
+                return layer[tag]
+        return b""
 
     def text(self, key: Key) -> str:
-        """Straight from the bytes: several times faster than pydicom's values, and the same for any VR."""
-        tag, binary = _look_up(key)
-        for layer in self.layers:
-            if (element := layer.get_item(tag, keep_deferred=True)) is None:
-                continue
-            if isinstance(element.value, bytes) and not binary:
-                return element.value.decode("latin-1").strip(" \0")
-            return self._converted(layer, tag)
-        return ""
+        return self.raw(key).decode("latin-1").strip(" \0")
 
     def prose(self, keyword: str) -> str:
         """Text that people wrote, in the file's character set."""
-        layer = next((layer for layer in self.layers if keyword in layer), None)
-        return "" if layer is None else self._converted(layer, Tag(keyword))
+        with refusing_damage(self.path):
+            encodings = convert_encodings(self.character_set.split("\\"))
+            return decode_bytes(self.raw(keyword), encodings, set()).strip(" \0")
 
     def words(self, key: Key) -> list[str]:
         return [word.strip() for word in self.text(key).upper().split("\\") if word]
 
     def numbers(self, key: Key) -> list[float]:
         try:
-            numbers = list(map(float, self.text(key).split("\\")))
-        except ValueError:
+            if code := _look_up(key)[1]:
+                numbers = list(struct.unpack(self.encoding.byte_order + code, self.raw(key)))
+            else:
+                numbers = list(map(float, self.text(key).split("\\")))
+        except (ValueError, struct.error):
             return []
         return numbers if all(map(math.isfinite, numbers)) else []
 
@@ -71,47 +77,49 @@ class Header:
         return _parse_moment(self.text(key), self.text("TimezoneOffsetFromUTC"))
 
     def moment_from(self, date: str | None, time: str) -> datetime | None:
-        """A date and a time. Without a usable date it is on a day that matches no other."""
-        clock = self.text(time).replace(":", "")
         day = self.text(date).replace(".", "") if date else ""
-        return (_parse_moment(day + clock) if len(day) == 8 else None) or _parse_moment(_NO_DATE + clock)
+        return _parse_moment(
+            (day if re.fullmatch(r"\d{8}", day) else "0" * 8) + self.text(time).replace(":", "")
+        )
 
-    def items(self, keyword: str) -> list["Header"]:
-        layer = next((layer for layer in self.layers if keyword in layer), None)
+    def items(self, key: Key) -> list["Header"]:
         with refusing_damage(self.path):
-            sequence = layer[keyword].value if layer is not None and layer[keyword].VR == "SQ" else []
-        return [Header(self.path, (item,)) for item in sequence]
+            return [replace(self, layers=(item,)) for item in self.encoding.items(self.raw(key))]
+
+    def over(self, other: "Header") -> "Header":
+        return replace(other, layers=self.layers + other.layers)
 
     def frames(self) -> list["Header"]:
         """One header for each frame of an enhanced image; none for a classic one."""
-        shared = [
-            layer for item in self.items("SharedFunctionalGroupsSequence") for layer in item._unfolded()
-        ]
-        return [
-            replace(self, layers=(*item._unfolded(), *shared, *self.layers))
-            for item in self.items("PerFrameFunctionalGroupsSequence")
-        ]
+        common = self
+        for shared in self.items("SharedFunctionalGroupsSequence"):
+            common = shared._unfolded().over(common)
+        return [own._unfolded().over(common) for own in self.items("PerFrameFunctionalGroupsSequence")]
 
-    def _unfolded(self) -> list[Dataset]:
-        with refusing_damage(self.path):
-            groups = [group.value[0] for group in self.dataset if group.VR == "SQ" and group.value]
-        return [*groups, self.dataset]
-
-    def _converted(self, layer: Dataset, tag: BaseTag) -> str:
-        with refusing_damage(self.path):
-            element = layer[tag]
-            values = element.value if element.VM > 1 else [element.value] * element.VM
-            return "\\".join(map(str, values)).strip()
+    def _unfolded(self) -> "Header":
+        """Functional groups hold their attributes one sequence down."""
+        groups = [item.layers[0] for tag in self.layers[0] for item in self.items(tag)[:1]]
+        return replace(self, layers=(*groups, *self.layers))
 
 
-def read_header(path: str, *, pixels: bool = True) -> Header:
+def read_header(path: str) -> Header:
     with refusing_damage(path):
-        dataset = dcmread(path, stop_before_pixels=not pixels, force=True)
-        if "TransferSyntaxUID" not in dataset.file_meta:
-            implicit, _ = dataset.original_encoding
-            syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-            dataset.file_meta.TransferSyntaxUID = syntax
-    return Header(path, (dataset,))
+        elements, encoding = cut_file(Path(path).read_bytes())
+    header = Header(path, (elements,), encoding)
+    return replace(header, character_set=header.text("SpecificCharacterSet"))
+
+
+def skim_header(path: str, last: str) -> Header:
+    """Only up to the attribute `last`, so that a damaged end does not hide which series a file belongs to."""
+    tag, _ = _look_up(last)
+    with refusing_damage(path), Path(path).open("rb") as file:
+        data = file.read(_USUAL_HEADER_BYTES)
+        with suppress(EOFError, struct.error):
+            elements, encoding = cut_file(data, tag)
+            if tag in elements:
+                return Header(path, (elements,), encoding)
+        elements, encoding = cut_file(data + file.read(), tag)
+        return Header(path, (elements,), encoding)
 
 
 def tag_name(keyword: str) -> str:
@@ -120,7 +128,7 @@ def tag_name(keyword: str) -> str:
 
 @contextmanager
 def refusing_damage(path: str) -> Iterator[None]:
-    """pydicom meets a damaged file with a dozen kinds of exception, whose texts may quote the header."""
+    """Damage comes out of parsers and decoders as many kinds of exception, which may quote the header."""
     try:
         yield
     except InputError:
@@ -134,23 +142,29 @@ def refusing_damage(path: str) -> Iterator[None]:
 
 
 @cache
-def _look_up(key: Key) -> tuple[BaseTag, bool]:
-    return Tag(key), isinstance(key, str) and dictionary_VR(key) in _BINARY
+def _look_up(key: Key) -> tuple[int, str | None]:
+    """The tag, and the struct code of a value that is no text."""
+    return int(Tag(key)), _BINARY.get(dictionary_VR(key)) if isinstance(key, str) else None
 
 
+@lru_cache(256)
 def _parse_moment(text: str, local_zone: str = "") -> datetime | None:
     if not (match := _DATE_TIME.fullmatch(text)):
         return None
     day, hour, minute, seconds, zone = match.groups()
-    try:
-        moment = datetime(int(day[:4]), int(day[4:6]), int(day[6:]), int(hour), int(minute or 0))
-        return moment + timedelta(seconds=float(seconds or 0)) + _zone_shift(zone, local_zone)
-    except (ValueError, OverflowError):
-        return None
+    clock = timedelta(hours=int(hour), minutes=int(minute or 0), seconds=float(seconds or 0))
+    return _parse_day(day) + clock + _zone_shift(zone, local_zone)
+
+
+def _parse_day(text: str) -> datetime:
+    with suppress(ValueError):
+        if NO_DATE < (day := datetime.fromisoformat(text)) < datetime(9000, 1, 1):
+            return day
+    return NO_DATE
 
 
 def _zone_shift(zone: str | None, local_zone: str) -> timedelta:
     """An offset counts only where the file names its own: other times have none to compare with."""
-    if not (zone and re.fullmatch(r"[+-]\d{4}", local_zone)):
+    if not (zone and re.fullmatch(r"[+-][01]\d[0-5]\d", local_zone)):
         return timedelta()
     return datetime.strptime(zone, "%z") - datetime.strptime(local_zone, "%z")

@@ -3,9 +3,11 @@
 from collections.abc import Collection
 
 import numpy as np
+from pydicom.uid import UncompressedTransferSyntaxes
 
 from petseg.errors import InputError
 from petseg.grid import Array, Grid
+from petseg.io.dicom.elements import PIXEL_DATA
 from petseg.io.dicom.header import Header, refusing_damage
 from petseg.io.dicom.stack import (
     ROUNDING_VOXELS,
@@ -90,7 +92,7 @@ def _slice_spacing_mm(frame: Header, gaps_mm: Array, near: Grid | None) -> float
 def _marked(frame: Slice) -> Array:
     if (
         frame.header.number("BitsAllocated") == 1
-        and not frame.header.dataset.file_meta.TransferSyntaxUID.is_compressed
+        and frame.header.encoding.syntax in UncompressedTransferSyntaxes
     ):
         return _unpacked(frame)
     values = frame.stored_values()
@@ -104,9 +106,7 @@ def _unpacked(frame: Slice) -> Array:
     rows, columns = plane_shape(frame.header)
     first_byte, first_bit = divmod((frame.frame or 0) * rows * columns, 8)
     with refusing_damage(frame.header.path):
-        packed = np.frombuffer(frame.header.dataset.PixelData, np.uint8)[first_byte:][
-            : rows * columns // 8 + 2
-        ]
+        packed = np.frombuffer(frame.header.raw(PIXEL_DATA), np.uint8)[first_byte:][: rows * columns // 8 + 2]
         return np.unpackbits(packed, bitorder="little")[first_bit:][: rows * columns].reshape(rows, columns)
 
 

@@ -7,18 +7,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from pydicom.filereader import read_partial
-from pydicom.tag import Tag
-
 from petseg.errors import InputError
-from petseg.io.dicom.header import Header, read_header, refusing_damage, tag_name
+from petseg.io.dicom.header import Header, read_header, skim_header, tag_name
 
 MANUFACTURER = "petseg"
 STRUCTURE_MODALITIES = ("SEG", "RTSTRUCT")
 
 _KEY = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "Modality")
-_SORTING_TAGS = [Tag(keyword) for keyword in (*_KEY, "ImageType", "Manufacturer", "ImagePositionPatient")]
-_LAST_SORTING_TAG = int(max(_SORTING_TAGS))
 _PROJECTIONS = {"MIP", "REPROJECTION", "PROJECTION IMAGE", "SCREEN SAVE"}
 _CALLED_UNCORRECTED = re.compile(r"(?<![a-z])(nac|non?[ _-]?(ct)?ac|uncorr[a-z]*)(?![a-z])", re.IGNORECASE)
 _CALLED_PROJECTION = re.compile(r"(?<![a-z])mip(?![a-z])", re.IGNORECASE)
@@ -56,20 +51,12 @@ def find_series(files: Iterable[str]) -> list[Series]:
     groups: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(dict)
     for file in files:
         with suppress(InputError):  # too damaged to belong to a series; a missing slice shows as a gap
-            header = _skim(file)
+            header = skim_header(file, last="ImagePositionPatient")
             if _is_wanted(header):
                 patient, study, series, modality = map(header.text, _KEY)
                 key = (patient, study, series or os.path.split(file)[0], modality.upper())
                 groups[key][file] = header.numbers("ImagePositionPatient")
     return [_series(key, positions) for key, positions in groups.items()]
-
-
-def _skim(file: str) -> Header:
-    with refusing_damage(file), open(file, "rb") as stream:  # noqa: PTH123
-        dataset = read_partial(
-            stream, lambda tag, *_: int(tag) > _LAST_SORTING_TAG, force=True, specific_tags=[*_SORTING_TAGS]
-        )
-    return Header(file, (dataset,))
 
 
 def _is_wanted(header: Header) -> bool:
@@ -86,7 +73,7 @@ def _series(key: tuple[str, ...], positions: dict[str, list[float]]) -> Series:
     if modality in STRUCTURE_MODALITIES:
         return Series(patient, study, uid, modality, files)
     try:
-        first = read_header(files[0], pixels=False)
+        first = read_header(files[0])
         frames = first.frames()
         places = [frame.numbers("ImagePositionPatient") for frame in frames] or list(positions.values())
         return _described(

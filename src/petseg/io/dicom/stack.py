@@ -1,15 +1,19 @@
 """A series' slices, put in order and checked to fill one grid."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 from pydicom import uid
-from pydicom.pixels import get_decoder, pixel_array
+from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import Decoder
 
 from petseg.errors import InputError
 from petseg.grid import MOST_VOXELS, Array, Grid
+from petseg.io.dicom.elements import PIXEL_DATA
 from petseg.io.dicom.header import Header, read_header, refusing_damage, tag_name
 from petseg.volume import Volume
 
@@ -17,6 +21,13 @@ SAME_POSITION_MM = 0.01
 ROUNDING_VOXELS = 0.2
 _ROUNDING_COSINE = 0.01
 _FARTHEST_MM = 1e6
+_PIXEL_LAYOUT = {
+    "rows": "Rows",
+    "columns": "Columns",
+    "bits_allocated": "BitsAllocated",
+    "bits_stored": "BitsStored",
+    "pixel_representation": "PixelRepresentation",
+}
 # Left to itself pydicom tries GDCM first, which is slower and prints to stderr.
 _DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls") | dict.fromkeys(
     (uid.JPEG2000, uid.JPEG2000Lossless), "pillow"
@@ -30,11 +41,23 @@ class Slice:
     """Its index in a file of several frames."""
 
     def stored_values(self) -> Array:
-        dataset = self.header.dataset
-        with refusing_damage(self.header.path):
-            syntax = dataset.file_meta.TransferSyntaxUID
-            _require_decoder(syntax, self.header.path)
-            return pixel_array(dataset, index=self.frame, decoding_plugin=_DECODERS.get(syntax, ""))
+        header = self.header
+        decoder = _decoder(header)
+        layout: dict[str, Any] = {
+            option: int(required(header, keyword, 1)[0]) for option, keyword in _PIXEL_LAYOUT.items()
+        }
+        with refusing_damage(header.path):
+            values, _ = decoder.as_array(
+                header.raw(PIXEL_DATA),
+                index=self.frame or 0,
+                decoding_plugin=_DECODERS.get(decoder.UID, ""),
+                number_of_frames=int(header.number("NumberOfFrames") or 1),
+                samples_per_pixel=1,
+                photometric_interpretation="MONOCHROME2",
+                pixel_keyword="PixelData",
+                **layout,
+            )
+        return values
 
     def rescale(self) -> tuple[float, float]:
         (slope,), (intercept,) = (
@@ -56,8 +79,6 @@ class Stack:
         array = np.empty(self.grid.shape, np.int16 if whole else np.float32)
         for index, (one, (slope, intercept)) in enumerate(zip(self.slices, scales, strict=True)):
             stored = one.stored_values()
-            if stored.shape != array.shape[1:]:
-                raise InputError(f"{one.header.path} holds more than one slice. Export one file for each.")
             with np.errstate(over="ignore", invalid="ignore"):
                 values = stored * np.float32(slope) + np.float32(intercept)
             if array.dtype == np.int16 and (stored.dtype.kind == "f" or np.abs(values).max() >= 2**15):
@@ -81,7 +102,10 @@ def read_stack(files: Iterable[str], name: str) -> Stack:
 
 
 def slices_of(header: Header) -> list[Slice]:
-    return [Slice(frame, index) for index, frame in enumerate(header.frames())] or [Slice(header)]
+    slices = [Slice(frame, index) for index, frame in enumerate(header.frames())] or [Slice(header)]
+    if len(slices) != (header.number("NumberOfFrames") or 1):
+        raise InputError(f"{header.path} does not say where each of its frames lies. Export it again.")
+    return slices
 
 
 def required(header: Header, keyword: str, count: int) -> list[float]:
@@ -112,10 +136,9 @@ def _plane_steps_mm(slices: list[Slice], name: str) -> Array:
         raise InputError(f"{name} has an impossible {tag_name('ImageOrientationPatient')}. Export it again.")
     if not ((spacings[0] > 0.001) & (spacings[0] < 1000)).all():
         raise InputError(f"{name} has an impossible {tag_name('PixelSpacing')}. Export it again.")
-    if not (np.allclose(cosines, cosines[0], atol=1e-3) and np.allclose(spacings, spacings[0], rtol=1e-3)):
-        raise InputError(
-            f"The slices of {name} differ in orientation or pixel size. Give one stack of slices."
-        )
+    alike = np.allclose(cosines, cosines[0], atol=1e-3) and np.allclose(spacings, spacings[0], rtol=1e-3)
+    if not alike or len({plane_shape(one.header) for one in slices}) > 1:
+        raise InputError(f"The slices of {name} differ in orientation or size. Give one stack of slices.")
     return directions / np.linalg.norm(directions, axis=1, keepdims=True) * spacings[0][:, None]
 
 
@@ -163,13 +186,12 @@ def _even_spacing_mm(slices: list[Slice], positions: Array, normal: Array, name:
     return float(spacing_mm)
 
 
-def _require_decoder(syntax: uid.UID, path: str) -> None:
-    try:
-        available = get_decoder(syntax).is_available
-    except NotImplementedError:
-        available = False
-    if not available:
-        raise InputError(
-            f"{path} is compressed as {syntax.name!r}, which petseg cannot decode. Export it uncompressed, "
-            "or as JPEG Lossless, JPEG-LS, JPEG 2000 or RLE."
-        )
+def _decoder(header: Header) -> Decoder:
+    syntax = uid.UID(header.encoding.syntax)
+    with suppress(NotImplementedError):
+        if (decoder := get_decoder(syntax)).is_available:
+            return decoder
+    raise InputError(
+        f"{header.path} is compressed as {syntax.name[:80]!r}, which petseg cannot decode. Export it "
+        "uncompressed, or as JPEG Lossless, JPEG-LS, JPEG 2000 or RLE."
+    )

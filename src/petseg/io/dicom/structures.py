@@ -37,7 +37,7 @@ def read_structures(path: Path, like: Volume | None, structure: str | None) -> V
 
 def common_grid(first: Path, second: Path) -> Volume:
     """An empty volume on the grid of the SEG among two files, grown to hold the other if that is one too."""
-    headers = [read_header(str(path), pixels=False) for path in (first, second)]
+    headers = [read_header(str(path)) for path in (first, second)]
     grids = [seg.seg_grid(header)[0] for header in headers if _modality(header) == "SEG"]
     if not grids:
         raise InputError(f"{first} and {second} are RTSTRUCTs, which have no voxels. Give one as a mask.")

@@ -1,0 +1,55 @@
+"""What both kinds of file take from the scan, and what they say of themselves."""
+
+import re
+from typing import Any
+
+from pydicom import Dataset, dcmread, uid
+
+from petseg import __version__
+from petseg.io.dicom.series import MANUFACTURER
+from petseg.io.dicom.stack import Stack
+
+LABEL = "Tumour"
+RED = (255, 64, 64)
+
+_DATE = r"\d{4}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_MAY_BE_EMPTY = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "SliceThickness")
+_EMPTY_UNLESS_LIKE = {
+    "PatientSex": "[MFO]",
+    "PatientBirthDate": _DATE,
+    "StudyDate": _DATE,
+    "StudyTime": r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?",
+}
+
+
+def source_image(stack: Stack, index: int) -> Dataset:
+    """A slice's header, with what anonymisers drop or spoil mended as far as the standard insists."""
+    first = stack.slices[0].header
+    dataset = dcmread(stack.slices[index].header.path, stop_before_pixels=True, force=True)
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    for keyword in ("FrameOfReferenceUID", "StudyInstanceUID"):
+        stand_in = uid.generate_uid(entropy_srcs=[keyword, first.text("SeriesInstanceUID")])
+        setattr(dataset, keyword, first.text(keyword) or stand_in)
+    if "ImageOrientationPatient" in dataset:  # the slices may differ in rounding
+        dataset.ImageOrientationPatient = first.text("ImageOrientationPatient")
+    for keyword in _MAY_BE_EMPTY:
+        dataset.setdefault(keyword, "")
+    for keyword, pattern in _EMPTY_UNLESS_LIKE.items():
+        if not re.fullmatch(pattern, first.text(keyword)):
+            dataset.pop(keyword, None)
+            setattr(dataset, keyword, "")
+    return dataset
+
+
+def new_series(number: int) -> dict[str, Any]:
+    return {
+        "series_instance_uid": uid.generate_uid(prefix=None),
+        "series_number": number,
+        "sop_instance_uid": uid.generate_uid(prefix=None),
+        "instance_number": 1,
+        "manufacturer": MANUFACTURER,
+        "manufacturer_model_name": MANUFACTURER,
+        "software_versions": __version__,
+        "device_serial_number": "1",
+        "series_description": "petseg lesions, for research only",
+    }
