@@ -19,7 +19,7 @@ FORK = "nnUNetTrainerV2_Forked"
 
 @contextmanager
 def _running_v1():
-    """v1 needs MedPy only to evaluate, and torch.load as it was before 2.6. Threads stand in for its processes."""
+    """v1 wants MedPy (only to evaluate) and the torch.load of old. Threads stand in for its processes."""
     sys.modules.setdefault("medpy", mock.Mock())
     with (
         warnings.catch_warnings(action="ignore"),

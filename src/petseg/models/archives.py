@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from gzip import BadGzipFile
 from pathlib import Path, PureWindowsPath
 from stat import S_ISLNK
 from typing import IO, NamedTuple
@@ -17,7 +18,15 @@ from petseg.models.model import CARD_FILE, Model
 MOST_BYTES = 50 * 10**9
 MOST_MEMBERS = 100_000
 _MODEL_FILES = (".json", ".pkl", ".pth", ".model", ".safetensors")
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, UnicodeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    BadGzipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    UnicodeError,
+)
 
 
 class BadArchive(InputError):
@@ -73,6 +82,7 @@ def _members(archive: Path) -> Iterator[_Member]:
             for entry in tar:
                 is_link = not (entry.isfile() or entry.isdir())
                 yield _Member(entry.name, entry.size, is_link, partial(tar.extractfile, entry))
+            tar.fileobj.read(2**24)  # gzip checks its checksum only past the padding at the end
     else:
         with zipfile.ZipFile(archive) as zipped:
             for info in zipped.infolist():

@@ -99,7 +99,7 @@ def _check(archive: Path, checksum: str, name: str) -> None:
         found = hashlib.file_digest(file, algorithm).hexdigest()
     if found != expected:
         raise BadArchive(
-            f"{archive} has the wrong checksum: its {algorithm} is {found}, and that of {name} is {expected}. "
+            f"{archive} has the wrong checksum: its {algorithm} is {found}, and {name}'s is {expected}. "
             "Download it again. If its authors have replaced it, import it under another --name."
         )
 

@@ -66,7 +66,7 @@ _MODELS = (
     ),
     Published(
         "autopet2-dkfz",
-        "DKFZ's entry to autoPET II: of its two residual U-Nets, the one of batch size 80",
+        "DKFZ's residual U-Net for autoPET II, batch size 80",
         _FDG,
         _SEE_SOURCE,
         "https://zenodo.org/records/8362371/files/nnUNetTrainer__nnUNetPlans__3d_fullres_resenc_bs80_exported.zip",

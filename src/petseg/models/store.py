@@ -53,6 +53,8 @@ def installed() -> dict[str, Path]:
 
 def model_folder_in(root: Path) -> Path:
     """The one model at or below `root`: nnU-Net and archives put theirs some folders down."""
+    if (root / "model" / CARD_FILE).is_file() and not (root / CARD_FILE).exists():
+        return root / "model"  # a finished `petseg train`, which keeps each fold's model too
     found = []
     for parent, children, files in islice(os.walk(root, followlinks=True), _MOST_FOLDERS_SEARCHED):
         children[:] = sorted(child for child in children if not child.startswith((".", "__MACOSX")))

@@ -29,10 +29,10 @@ class Statistics(BaseModel):
     """Of one channel, over the labelled voxels of the training set."""
 
     mean: float = nan
-    std: float = Field(nan, validation_alias=AliasChoices("std", "sd"))
+    std: float = Field(default=nan, validation_alias=AliasChoices("std", "sd"))
     median: float = nan
-    min: float = Field(nan, validation_alias=AliasChoices("min", "mn", "percentile_00_5"))
-    max: float = Field(nan, validation_alias=AliasChoices("max", "mx"))
+    min: float = Field(default=nan, validation_alias=AliasChoices("min", "mn", "percentile_00_5"))
+    max: float = Field(default=nan, validation_alias=AliasChoices("max", "mx"))
     percentile_00_5: float = nan
     percentile_99_5: float = nan
 
