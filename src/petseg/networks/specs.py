@@ -85,11 +85,7 @@ class LesionUNetSpec(_Pooling):
     dropout: float = Field(0.1, ge=0, lt=1)
 
 
-class UnetrSpec(Strict):
-    """MONAI's UNETR. Its position embedding fits one size of window alone."""
-
-    kind: Literal["unetr"] = "unetr"
-    window: tuple[Patches, Patches, Patches]
+class UnetrSize(Strict):
     features: Count = 16
     hidden: Count = 768
     mlp: Count = 3072
@@ -100,6 +96,13 @@ class UnetrSpec(Strict):
         if self.hidden % self.heads:
             raise ValueError("hidden must be a multiple of heads")
         return self
+
+
+class UnetrSpec(UnetrSize):
+    """MONAI's UNETR. Its position embedding fits one size of window alone."""
+
+    kind: Literal["unetr"] = "unetr"
+    window: tuple[Patches, Patches, Patches]
 
     @property
     def window_multiple(self) -> tuple[int, ...]:

@@ -11,7 +11,8 @@ from petseg.grid import Array
 from petseg.models.card import Card, Head
 
 LossName = Literal["dice", "cross-entropy", "dice+cross-entropy"]
-_VOXELS = (0, 2, 3, 4)
+_SPACE = (2, 3, 4)
+_VOXELS = (0, *_SPACE)
 
 
 def loss_of(logits: Tensor, truths: Tensor, heads: Sequence[Head], name: LossName) -> Tensor:
@@ -33,7 +34,7 @@ def held_out_dsc(network: nn.Module, batches: Sequence[tuple[Array, Array]], car
     for inputs, truths in batches:
         drawn = _log_odds(network(torch.from_numpy(inputs).to(device)), card.heads).cpu().numpy() > 0
         true = truths > 0.5
-        scores.append(2 * (drawn & true).sum(_VOXELS) / np.maximum(drawn.sum(_VOXELS) + true.sum(_VOXELS), 1))
+        scores += list(2 * (drawn & true).sum(_SPACE) / np.maximum(drawn.sum(_SPACE) + true.sum(_SPACE), 1))
     return dict(zip(("dsc", "ct_dsc"), np.mean(scores, axis=0), strict=False)) if scores else {}
 
 

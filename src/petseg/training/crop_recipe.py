@@ -24,7 +24,7 @@ from petseg.training.crop_fitting import LossName, held_out_dsc, loss_of
 from petseg.training.crops import Crops, store_case
 from petseg.training.cross_validation import CrossValidatedRecipe, Fold
 from petseg.training.loop import fit
-from petseg.training.outlined import Outlined, for_each
+from petseg.training.outlined import Outlined, for_each, needs_ct
 from petseg.training.recipe import Run
 from petseg.training.schedule import Schedule
 from petseg.volume import Volume
@@ -53,7 +53,7 @@ class CropRecipe(CrossValidatedRecipe):
         return case.truth
 
     def needs_ct(self, run: Run) -> bool:
-        return any(channel.source == "ct" and not channel.optional for channel in self.card(run).channels)
+        return needs_ct(self.card(run))
 
     def check(self, run: Run) -> None:
         card = self.card(run)
@@ -87,7 +87,7 @@ class CropRecipe(CrossValidatedRecipe):
             partial(loss_of, heads=card.heads, name=self.loss),
             self.schedule,
             fold.folder,
-            partial(held_out_dsc, batches=held_out.centred(_VALIDATION_CROPS), card=card),
+            partial(held_out_dsc, batches=held_out.centred(_VALIDATION_CROPS, self.batch_size), card=card),
             run.device,
             run.progress,
         )

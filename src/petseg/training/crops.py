@@ -59,12 +59,13 @@ class Crops:
         """The network's inputs, and for each head the share of each voxel that is lesion."""
         return self._split(np.stack([self._random_crop(rng) for _ in range(size)]))
 
-    def centred(self, most: int) -> list[tuple[Array, Array]]:
-        """Unvaried batches of one, each on the largest lesion of a case."""
-        return [
-            self._split(self._cut(folder, max(lesions, key=_box_voxels).mean(axis=0), np.eye(3))[None])
+    def centred(self, most: int, size: int) -> list[tuple[Array, Array]]:
+        """Batches of unvaried crops, each on the largest lesion of a case."""
+        crops = [
+            self._cut(folder, max(lesions, key=_box_voxels).mean(axis=0), np.eye(3))
             for folder, lesions in self.with_lesions[:most]
         ]
+        return [self._split(np.stack(crops[first : first + size])) for first in range(0, len(crops), size)]
 
     def _random_crop(self, rng: np.random.Generator) -> Array:
         folder, centre = self._random_place(rng)

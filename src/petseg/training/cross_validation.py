@@ -16,7 +16,7 @@ from petseg.evaluation.evaluate import evaluate
 from petseg.evaluation.summary import means
 from petseg.inference.engine import Engine
 from petseg.inference.settings import Settings
-from petseg.io.cases import Case
+from petseg.io.cases import Case, find_cases
 from petseg.io.layouts import NamedImages
 from petseg.io.outputs import write_text
 from petseg.io.tables import write_table
@@ -25,7 +25,7 @@ from petseg.models.model import Model, Weights
 from petseg.networks.specs import NetworkSpec
 from petseg.training.curves import CURVES_FILE, plot_curves
 from petseg.training.folds import held_out_cases
-from petseg.training.outlined import Outlined, cases_in, faults_in, refuse
+from petseg.training.outlined import Outlined, faults_in, refuse
 from petseg.training.recipe import MODEL_FOLDER, Recipe, Run
 from petseg.training.train import exclusively, record_once
 
@@ -86,7 +86,7 @@ class CrossValidatedRecipe(Recipe):
         self.check(run)
         if run.fold is not None and not 0 <= run.fold < self.folds:
             raise InputError(f"{self.name} has no fold {run.fold}. Choose from 0 to {self.folds - 1}.")
-        cases = cases_in(run.data, self.exclude, skip=run.folder)
+        cases = [case for case in find_cases(run.data, skip=run.folder) if case.name not in self.exclude]
         with FileLock(run.folder / ".shared.lock"):
             folds = self._checked_folds(cases, run)
             self.prepare(cases, run)
@@ -122,7 +122,7 @@ class CrossValidatedRecipe(Recipe):
     def _checked_folds(self, cases: Sequence[Case], run: Run) -> list[Fold]:
         patients = _patients(cases, self.patient_pattern)
         if not (run.folder / FOLDS_FILE).exists():
-            faults = faults_in(cases, needs_ct=self.needs_ct(run))
+            faults = faults_in(cases, with_ct=self.needs_ct(run))
             if (count := len(set(patients.values()))) < self.folds:
                 faults.append(
                     f"{count} patients are too few for {self.folds} folds. Add patients, lower the recipe's "

@@ -75,6 +75,11 @@ def training_device(name: str) -> torch.device:
     return torch.device(("cuda" if gpus else "cpu") if name == "auto" else name)
 
 
+def refuse_divergence(loss: float, step: int) -> None:
+    if not isfinite(loss):
+        raise InputError(f"The loss is {loss} at step {step}. Train anew with a lower learning_rate.")
+
+
 def _open_row(step: int) -> dict[str, float]:
     return {"step": step, "loss": 0.0, "seconds": 0.0, "waiting_s": 0.0}
 
@@ -84,8 +89,7 @@ def _take_step(learner: Learner, step: int, batches: Generator[Batch, None, None
     batch = next(batches)
     given = perf_counter()
     loss = learner.learn(step, batch)
-    if not isfinite(loss):
-        raise InputError(f"The loss is {loss} at step {step + 1}. Train anew with a lower learning_rate.")
+    refuse_divergence(loss, step + 1)
     row = curves[-1]
     row["step"] = step + 1
     row["loss"] += (loss - row["loss"]) / (row["step"] - curves[-2]["step"])

@@ -1,6 +1,6 @@
 """Cases with their outlines, checked all at once before any time goes into them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
@@ -11,9 +11,10 @@ import numpy as np
 from joblib import cpu_count
 
 from petseg.errors import InputError
-from petseg.io.cases import Case, find_cases
+from petseg.io.cases import Case
 from petseg.io.images import image_stem, image_suffix
 from petseg.io.masks import read_mask
+from petseg.models.card import Card
 from petseg.study import Study
 from petseg.volume import Volume
 
@@ -30,26 +31,29 @@ class Outlined:
 
     @classmethod
     def read(cls, case: Case) -> Self:
-        if case.truth is None:
-            raise InputError(
-                "It has no label, or more than one. Put one truth.nii.gz or SEG.nii.gz beside its PET, "
-                "an empty one if there is no tumour."
-            )
         study = case.load()
-        truth = read_mask(case.truth, like=study.pet)
-        ct_path = _ct_truth_beside(case.truth)
+        truth = truth_of(case, study.pet)
+        ct_path = case.truth and _ct_truth_beside(case.truth)
         return cls(study, truth, _read_ct_truth(ct_path, study) if ct_path else truth)
 
 
-def cases_in(folder: Path, exclude: Collection[str] = (), skip: Path | None = None) -> list[Case]:
-    cases = find_cases(folder, skip=skip)
-    return [case for case in cases if case.name not in exclude]
+def truth_of(case: Case, like: Volume) -> Volume:
+    if case.truth is None:
+        raise InputError(
+            "It has no label, or more than one. Put one truth.nii.gz or SEG.nii.gz beside its PET, "
+            "an empty one if there is no tumour."
+        )
+    return read_mask(case.truth, like=like)
 
 
-def faults_in(cases: Sequence[Case], *, needs_ct: bool) -> list[str]:
+def needs_ct(card: Card) -> bool:
+    return any(channel.source == "ct" and not channel.optional for channel in card.channels)
+
+
+def faults_in(cases: Sequence[Case], *, with_ct: bool) -> list[str]:
     """A line for each case that cannot be used."""
     faults, first_with, any_lesion = [], dict[bytes, str](), False
-    for case, found in zip(cases, for_each(lambda case: _inspect(case, needs_ct), cases), strict=True):
+    for case, found in zip(cases, for_each(lambda case: _inspect(case, with_ct), cases), strict=True):
         if isinstance(found, str):
             faults.append(f"{case.name}: {found}")
             continue
@@ -70,13 +74,13 @@ def for_each(work: Callable[[Case], Result], cases: Sequence[Case]) -> list[Resu
         return list(pool.map(work, cases))
 
 
-def _inspect(case: Case, needs_ct: bool) -> str | tuple[bytes, bool]:
+def _inspect(case: Case, with_ct: bool) -> str | tuple[bytes, bool]:
     """The fault, or else a digest of the PET and whether there is a lesion."""
     try:
         outlined = Outlined.read(case)
     except (InputError, OSError) as error:
         return str(error)
-    if needs_ct and outlined.study.ct is None:
+    if with_ct and outlined.study.ct is None:
         return "It has no CT, and the network needs one. Put ct.nii.gz beside its PET."
     return sha256(np.ascontiguousarray(outlined.study.pet.array).data).digest(), outlined.truth.array.any()
 

@@ -1,0 +1,1 @@
+"""Whole-body recipes, which nnU-Net's own trainer runs."""

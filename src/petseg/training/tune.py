@@ -1,0 +1,145 @@
+"""Ye et al.'s tables 6 and 7 on the user's own cases, and the best setting within a time limit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from petseg.errors import InputError
+from petseg.evaluation.editions import Edition
+from petseg.evaluation.evaluate import evaluate
+from petseg.evaluation.ranking import rank_means
+from petseg.evaluation.summary import means
+from petseg.folders import bundled_folder, cache_folder
+from petseg.inference.engine import Engine
+from petseg.inference.settings import Settings
+from petseg.io.cases import Case, find_cases
+from petseg.io.tables import write_table
+from petseg.models.card import Card
+from petseg.models.model import Model
+from petseg.models.store import find_model, store_folder
+from petseg.networks.specs import Triple, UnetrSpec
+from petseg.progress import Progress, silent
+from petseg.segmentation import ModelLike
+from petseg.training.outlined import faults_in, needs_ct, refuse, truth_of
+from petseg.training.trials import Trial, plot_trials
+
+PAPER_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+_PAPER_WINDOW_SCALES = tuple(side / 192 for side in range(128, 321, 32))
+_WEIGHTS = Edition.I.rank_weights
+_TIED_WITHIN_DECIMALS = {"dsc": 3, "fpv_ml": 2, "fnv_ml": 2}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    trials: list[Trial]
+    best: Trial
+    model: Model
+    """Its card holds the best window and step."""
+
+
+def tune(
+    model: ModelLike,
+    data: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    time_limit_s: float = inf,
+    windows: Sequence[Triple] = (),
+    steps: Sequence[float] = (),
+    settings: Settings = Settings(),
+    progress: Progress = silent,
+) -> Tuning:
+    """Try each window at the smallest step, and each step at the model's window."""
+    given, model, folder = model, find_model(model), Path(output)
+    copy = None if _belongs_to_user(model, given) else folder / "model"
+    if not time_limit_s > 0:
+        raise InputError(f"A time limit of {time_limit_s} s cannot be kept. Give more than 0 s.")
+    if copy and copy.exists():
+        raise InputError(f"{folder} already holds a tuned model. Choose another output folder.")
+    candidates = _candidates(model.card, settings, windows, steps)
+    cases = find_cases(Path(data), skip=folder)
+    refuse(faults_in(cases, with_ct=needs_ct(model.card)), Path(data))
+    Engine(model, settings)  # so that the first trial does not pay for the imports
+    trials: list[Trial] = []
+    for candidate in candidates:
+        trials.append(_try(model, candidate, cases))
+        write_table(folder / "tuning.csv", (trial.row() for trial in trials))
+        progress(len(trials), len(candidates))
+    plot_trials(trials, model.card.window, time_limit_s, folder / "tuning.png")
+    best = best_within(trials, time_limit_s)
+    return Tuning(trials, best, _with_setting(model, best, copy))
+
+
+def best_within(trials: Sequence[Trial], time_limit_s: float) -> Trial:
+    """By the challenge's ranking, among those whose slowest case ends in time. The faster wins a tie."""
+    in_time = sorted((trial for trial in trials if trial.slowest_s <= time_limit_s), key=lambda t: t.total_s)
+    if not in_time:
+        fastest_s = min(trial.slowest_s for trial in trials)
+        raise InputError(
+            f"No setting ends every case within {time_limit_s:g} s: the fastest needs {fastest_s:.3g} s. "
+            "The card is unchanged. Allow more time, or segment with --time-budget, which also drops folds."
+        )
+    figures = [
+        [[round(trial.means[key], _TIED_WITHIN_DECIMALS[key]) for key in _WEIGHTS]] for trial in in_time
+    ]
+    return in_time[int(rank_means(np.array(figures), _WEIGHTS)[1].argmin())]
+
+
+def _candidates(
+    card: Card, base: Settings, windows: Sequence[Triple], steps: Sequence[float]
+) -> list[Settings]:
+    steps = sorted(steps or PAPER_STEPS)
+    pairs = [(window, steps[0]) for window in windows or _paper_windows(card)]
+    pairs += [(card.window, step) for step in steps]
+    candidates = [replace(base, window=window, step=step) for window, step in dict.fromkeys(pairs)]
+    for candidate in candidates:
+        candidate.applied_to(card)  # refuses a bad window or step before any is run
+    return candidates
+
+
+def _paper_windows(card: Card) -> list[Triple]:
+    if isinstance(card.network, UnetrSpec):
+        return []
+    multiple = np.array(card.network.window_multiple)
+    counts = np.rint(np.outer(_PAPER_WINDOW_SCALES, card.window) / multiple).clip(2).astype(int)
+    return list(map(tuple, (counts * multiple).tolist()))
+
+
+def _try(model: Model, settings: Settings, cases: Sequence[Case]) -> Trial:
+    """A case's time counts loading the model and reading the scan, as a challenge's limit does."""
+    began = perf_counter()
+    engine = Engine(model, settings)
+    loading_s = perf_counter() - began
+    scores, seconds = [], []
+    for case in cases:
+        began = perf_counter()
+        mask = engine.predict(case.load()).masks[0]
+        seconds.append(loading_s + perf_counter() - began)
+        evaluation = evaluate(mask, truth_of(case, mask))
+        scores.append({key: getattr(evaluation, key) for key in _WEIGHTS})
+    return Trial(engine.card.window, engine.card.step, means(scores), sum(seconds), max(seconds))
+
+
+def _belongs_to_user(model: Model, given: ModelLike) -> bool:
+    """A bundled model belongs to the package, and one read from nnU-Net's folder is a passing copy."""
+    place, own = (
+        model.folder.resolve(),
+        given.folder if isinstance(given, Model) else Path(given).expanduser(),
+    )
+
+    def lies_in(*roots: Path) -> bool:
+        return any(place.is_relative_to(root.resolve()) for root in roots)
+
+    return lies_in(own, store_folder()) and not lies_in(bundled_folder("weights"), cache_folder())
+
+
+def _with_setting(model: Model, trial: Trial, copy: Path | None) -> Model:
+    tuned = Model(Settings(window=trial.window, step=trial.step).applied_to(model.card), model.folder)
+    if copy:
+        return Model.write(copy, tuned.card, map(model.weights, model.card.folds))
+    tuned.write_card()
+    return tuned
