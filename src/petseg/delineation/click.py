@@ -17,7 +17,7 @@ from petseg.delineation.learned import shipped
 from petseg.delineation.look import Look, sampled
 from petseg.delineation.site import COLD_SUV, NoOutlineError, Outline, Site, component_at, trimmed
 from petseg.grid import Array
-from petseg.inference.backend import open_backend
+from petseg.inference.backend import Backend, open_backend
 from petseg.models.model import Model
 from petseg.volume import Volume
 
@@ -33,15 +33,19 @@ _LEAST_CONTRAST = 1.5
 
 
 def outline(site: Site, folder: Path | None = None, folds: tuple[str, ...] = ()) -> Outline:
-    return outline_by(site, _network(folder or shipped("click"), folds))
+    return outline_by(site, _loaded(folder or shipped("click"), folds))
 
 
 @cache
-def _network(folder: Path, folds: tuple[str, ...]) -> Network:
-    """The folds take the mirrored windows in turn, so that the ensemble costs no more than one network."""
+def _loaded(folder: Path, folds: tuple[str, ...]) -> Network:
     model = Model.read(folder)
     folds = folds or model.card.folds
-    backend, lock = open_backend(model, folds, model.card.window, "cpu"), Lock()
+    return network_on(open_backend(model, folds, model.card.window, "cpu"), folds)
+
+
+def network_on(backend: Backend, folds: tuple[str, ...]) -> Network:
+    """The folds take the mirrored windows in turn, so that the ensemble costs no more than one network."""
+    lock = Lock()
 
     def logits(windows: Array) -> Array:
         with lock:

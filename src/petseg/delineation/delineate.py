@@ -5,21 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from petseg.delineation.methods import DEFAULT_METHOD, Method, find_method
-from petseg.delineation.site import NoOutlineError, Outline, Site, placed, refuse_flood
+from petseg.delineation.methods import DEFAULT_METHOD, find_method
+from petseg.delineation.site import Draw, NoOutlineError, Outline, Site, placed, refuse_flood
 from petseg.errors import InputError
 from petseg.grid import Array, Grid
 from petseg.study import Study
 from petseg.volume import Volume
 
 
-def delineate(study: Study, at: Sequence[float], method: str = DEFAULT_METHOD, *, mm: bool = False) -> Volume:
+def delineate(
+    study: Study, at: Sequence[float], method: str | Draw = DEFAULT_METHOD, *, mm: bool = False
+) -> Volume:
     """The lesion at a PET voxel (x, y, z), or at an LPS point if `mm`, as a mask on the PET's grid."""
     return mask_on(outline_at(study, at, method, mm=mm).mask, study.pet.grid)
 
 
 def outline_at(
-    study: Study, at: Sequence[float], method: str | Method = DEFAULT_METHOD, *, mm: bool = False
+    study: Study, at: Sequence[float], method: str | Draw = DEFAULT_METHOD, *, mm: bool = False
 ) -> Outline:
     """As `delineate`, but cropped to the lesion, and with the CT's mask where the method draws one."""
     draw = find_method(method, study) if isinstance(method, str) else method

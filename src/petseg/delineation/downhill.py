@@ -11,13 +11,15 @@ from petseg.grid import Array
 _MARGIN_MM = 20.0
 _SHARES_OF_PEAK = np.arange(0.15, 0.66, 0.025)
 _BAND = 0.1
+_PLATEAU = 0.7
+"""Above this share of the peak a rise is taken for noise."""
 
 
 def outline(site: Site) -> Outline:
     region = site.grow(0.4 * site.peak_suv)
     box = widened(box_under(region.grid, site.pet.grid), _MARGIN_MM, site.pet.grid)
     near, peak = site.pet.cropped(box), index_in(box, site.peak)
-    slope = falling_from(near.array, peak)
+    slope = falling_from(np.minimum(near.array, _PLATEAU * site.peak_suv), peak)
     gradients = np.gradient(np.pad(near.array, 1, "edge"), *near.grid.spacing_mm)
     steepness = np.linalg.norm(gradients, axis=0)[1:-1, 1:-1, 1:-1][slope]
     nearness = np.maximum(1 - np.abs(near.array[slope] / site.peak_suv - _SHARES_OF_PEAK[:, None]) / _BAND, 0)

@@ -4,9 +4,6 @@ from pathlib import Path
 
 from petseg.folders import bundled_folder
 
-HELD_OUT_FILE = "held-out.json"
-"""Beside a card: the cases that each fold never saw."""
-
 
 def shipped(name: str) -> Path:
     """These models need a lesion in their middle, so they lie apart from those that `segment` offers."""

@@ -25,22 +25,31 @@ class Method:
         return import_module(f"petseg.delineation.{self.module}").outline(site, **self.options)
 
 
-_THRESHOLDS = ("rg40", "rg50", "adaptive", "suv2.5", "suv4", "max41", "a50", "mv2", "mv3")
-
 DEFAULT_METHOD = "a50"
 METHODS = {
+    "click": Method("click"),
+    # Cui et al., and the methods that they compare with
     "cui": Method("topology_walk", needs_ct=True),
     "cui-3d": Method("topology_walk", {"in_3d": True}, needs_ct=True),
+    **{rule: Method("thresholds", {"rule": rule}) for rule in ("rg40", "rg50", "adaptive")},
     "fcm": Method("fuzzy"),
     "downhill": Method("downhill"),
     "walk": Method("random_walk", needs_ct=True),
     "walk-restart": Method("restart_walk", needs_ct=True),
     "walk-coseg": Method("random_walk", {"with_pet": True}, needs_ct=True),
     "likelihood": Method("likelihood", needs_ct=True),
+    # Zhong et al.
+    "coseg": Method("coseg", needs_ct=True, outlines_ct=True),
     "graph-cut": Method("graph_cut", needs_ct=True, outlines_ct=True),
     "walk-cut": Method("walk_cut", needs_ct=True, outlines_ct=True),
     "matting": Method("matting", needs_ct=True, outlines_ct=True),
-    **{rule: Method("thresholds", {"rule": rule}) for rule in _THRESHOLDS},
+    # Pfaehler et al.
+    "lesion-unet": Method("lesion_unets"),
+    "forest": Method("forest"),
+    **{
+        rule: Method("thresholds", {"rule": rule})
+        for rule in ("suv2.5", "suv4", "max41", "a50", "mv2", "mv3")
+    },
 }
 
 

@@ -1,5 +1,6 @@
 """What every method is given and gives back: a clicked place in a study, and its outline."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,6 +87,10 @@ class Site:
     def around(self, mask: Volume, margin_mm: float) -> Volume:
         """The PET under a mask's grid and a margin."""
         return self.pet.cropped(widened(box_under(mask.grid, self.pet.grid), margin_mm, self.pet.grid))
+
+
+Draw = Callable[[Site], Outline]
+"""The one signature of the methods."""
 
 
 def climb(values: Array, start: Index) -> Index:

@@ -1,6 +1,5 @@
 """The recipe family of Pfaehler's textural-feature forest."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,22 +7,26 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, PositiveInt
 from safetensors.numpy import save_file
 from sklearn.ensemble import RandomForestClassifier
 
 from petseg.delineation.forest import VOXEL_MM, ForestCard, trees_path
-from petseg.delineation.learned import HELD_OUT_FILE
 from petseg.delineation.methods import Method
 from petseg.delineation.patch import Patch
 from petseg.delineation.site import Site, highest, placed, trimmed
 from petseg.delineation.textures import FEATURES, textures
 from petseg.grid import Array
+from petseg.io.cases import find_cases
 from petseg.io.outputs import atomically, write_text
 from petseg.models.model import CARD_FILE
-from petseg.training.click.scenes import Scene, focus
-from petseg.training.recipe import Run
-from petseg.training.tumours import TumourRecipe
+from petseg.training.click.scenes import Scene
+from petseg.training.cross_validation import FOLDS_FILE
+from petseg.training.folds import held_out_cases
+from petseg.training.outlined import Outlined, faults_in, refuse
+from petseg.training.recipe import Recipe, Run
+from petseg.training.train import record_once
+from petseg.training.tumours import clicked_scores, largest_lesion
 
 _MARGIN_MM = 8.0
 _MOST_VOXELS = 200_000
@@ -35,34 +38,49 @@ class Forest:
     folder: Path
 
 
-class ForestRecipe(TumourRecipe):
+class ForestRecipe(Recipe):
+    exclude: tuple[str, ...] = ()
+    folds: int = Field(4, ge=2, le=10)
     trees: PositiveInt = 100
     depth: int = Field(7, ge=1, le=12)
     kept_features: int = Field(10, ge=1, le=len(FEATURES))
     voxels_a_view: PositiveInt = 100
     """Drawn from each lesion's box."""
-    generated_lesions: NonNegativeInt = 0
 
     def train(self, run: Run) -> Any:
-        tumours, rng = self.read_tumours(run), np.random.default_rng(self.seed)
-        generated = [focus(rng) for _ in range(self.generated_lesions)]
-        samples = {id(scene): self._samples(scene, rng) for scene in (*tumours.scenes.values(), *generated)}
-        features, folds = {}, ("all", *tumours.held_out)
+        """One forest on all the cases, and one for each fold to score the recipe by."""
+        run.refuse_start_and_fold(self)
+        scenes, held_out = self._tumours(run)
+        rng = np.random.default_rng(self.seed)
+        samples = {name: self._samples(scene, rng) for name, scene in scenes.items()}
+        folds, features = {str(number): names for number, names in enumerate(held_out)} | {"all": []}, {}
         with atomically(run.model_folder) as draft:
             draft.mkdir()
-            for done, fold in enumerate(folds, start=1):
-                features[fold], trees = self._grow(
-                    [samples[id(each)] for each in tumours.seen_by(fold) + generated]
-                )
+            for done, (fold, unseen) in enumerate(folds.items(), start=1):
+                features[fold], trees = self._grow([samples[name] for name in scenes if name not in unseen])
                 save_file(trees, trees_path(draft, fold))
                 run.progress(done, len(folds))
-            shutil.copy(run.folder / HELD_OUT_FILE, draft)
             facts = self.model_dump(include={"name", "description", "trained_on", "licence"})
             _write_card(ForestCard(**facts, features=features), draft)
-            methods = {fold: Method("forest", {"folder": draft, "folds": (fold,)}) for fold in folds}
-            card = ForestCard(**facts, features=features, scores=tumours.scores(methods))
-            _write_card(card, draft)
+            dscs = [
+                clicked_scores(scenes[name], Method("forest", {"folder": draft, "folds": (fold,)}))["dsc"]
+                for fold, unseen in folds.items()
+                for name in unseen
+            ]
+            scores = f"Cross-validated on {len(dscs)} cases: DSC {np.mean(dscs):.3f}."
+            _write_card(card := ForestCard(**facts, features=features, scores=scores), draft)
         return Forest(card, run.model_folder)
+
+    def _tumours(self, run: Run) -> tuple[dict[str, Scene], list[list[str]]]:
+        cases = [case for case in find_cases(run.data, skip=run.folder) if case.name not in self.exclude]
+        refuse(faults_in(cases, with_ct=False), run.data)
+        scenes = {case.name: scene for case in cases if (scene := largest_lesion(Outlined.read(case)))}
+        patients = {case.name: case.patient for case in cases if case.name in scenes}
+        held_out = held_out_cases(patients, self.folds, self.seed)
+        if not all(held_out):
+            refuse([f"There are fewer patients with a tumour than the {self.folds} folds."], run.data)
+        record_once(run.folder / FOLDS_FILE, {"format": 1, "held_out": held_out}, "other cases")
+        return scenes, held_out
 
     def _samples(self, scene: Scene, rng: Generator) -> Array:
         """Rows of every feature, and last the label."""

@@ -1,74 +1,89 @@
 """The click network's recipe family: one trunk on generated scenes, then a short fine-tune for each fold."""
 
-import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from petseg.delineation.learned import HELD_OUT_FILE
+from petseg.delineation.click import network_on, outline_by
 from petseg.delineation.look import CHANNELS, FIRST_VOXEL_MM, SIDE
-from petseg.delineation.methods import Method
-from petseg.io.outputs import atomically
+from petseg.evaluation.evaluate import evaluate
+from petseg.inference.engine import Engine
+from petseg.io.cases import Case
 from petseg.models.card import Card, Head
-from petseg.models.model import Model, Weights
+from petseg.models.model import Model
 from petseg.networks.build import build_network, load_weights, weights_of
 from petseg.networks.specs import UNetSpec
 from petseg.training.click.batches import Batches
-from petseg.training.click.scenes import Scene
+from petseg.training.cross_validation import CrossValidatedRecipe, Fold
 from petseg.training.loop import fit
+from petseg.training.outlined import Outlined
 from petseg.training.recipe import Run
 from petseg.training.schedule import Schedule
-from petseg.training.tumours import TumourRecipe
+from petseg.training.tumours import clicked_scores, largest_lesion
 
 _FIRST_LOGIT = -3.0
 """Most of a window is background."""
 
 
-class ClickRecipe(TumourRecipe):
+class ClickRecipe(CrossValidatedRecipe):
     network: UNetSpec
     trunk: Schedule
     fine_tune: Schedule
 
-    def train(self, run: Run) -> Model:
-        tumours, card = self.read_tumours(run), self._card()
-        trunk = self._fit(run, "trunk", self.trunk, [], None)
-        folds = [
-            self._fit(run, f"fold_{fold}", self.fine_tune, tumours.seen_by(fold), trunk)
-            for fold in card.folds
-        ]
-        with atomically(run.model_folder) as draft:
-            Model.write(draft, card, folds)
-            shutil.copy(run.folder / HELD_OUT_FILE, draft)
-            methods = {fold: Method("click", {"folder": draft, "folds": (fold,)}) for fold in card.folds}
-            Model(card.model_copy(update={"scores": tumours.scores(methods)}), draft).write_card()
-        return Model.read(run.model_folder)
+    def needs_ct(self, run: Run) -> bool:
+        return False
 
-    def _card(self) -> Card:
-        return Card(
-            **self.model_dump(include={"name", "description", "trained_on", "licence"}),
+    def check(self, run: Run) -> None:
+        self.refuse_unfit_start(run, self.network, [channel.source for channel in CHANNELS])
+
+    def prepare(self, cases: Sequence[Case], run: Run) -> None:
+        """The trunk sees no real tumour, so all folds can share it. A model to start from replaces it."""
+        if not run.start:
+            self._trunk(run)
+
+    def fit(self, fold: Fold, run: Run) -> None:
+        network = self._new_network()
+        load_weights(network, fold.weights_from(run.start) if run.start else weights_of(self._trunk(run)))
+        real = [scene for case in fold.training if (scene := largest_lesion(Outlined.read(case)))]
+        _fit(network, Batches(real, [self.seed, fold.number, 2]), self.fine_tune, fold.folder, run)
+        card = Card(
+            **self.credits(fold, run),
             channels=CHANNELS,
             voxel_order="LPS",
             spacing_mm=(FIRST_VOXEL_MM, FIRST_VOXEL_MM, FIRST_VOXEL_MM),
             network=self.network,
             logits=1,
             head=Head(lesion=0, rivals=()),
-            folds=tuple(map(str, range(self.folds))),
+            folds=(fold.name,),
             window=(SIDE, SIDE, SIDE),
         )
+        Model.write(fold.model_folder, card, [weights_of(network)])
 
-    def _fit(
-        self, run: Run, stage: str, schedule: Schedule, real: Sequence[Scene], start: Weights | None
-    ) -> Weights:
+    def score(self, engine: Engine, case: Outlined) -> dict[str, float]:
+        scene = largest_lesion(case)
+        if scene is None:
+            return evaluate(case.truth, case.truth).metrics()
+        network = network_on(engine.backend, engine.card.folds)
+        return clicked_scores(scene, lambda site: outline_by(site, network))
+
+    def _trunk(self, run: Run) -> nn.Module:
+        """Trained the first time, and read from its checkpoint after that."""
+        network = self._new_network()
+        _fit(network, Batches([], [self.seed]), self.trunk, run.folder / "trunk", run)
+        return network
+
+    def _new_network(self) -> nn.Module:
         torch.manual_seed(self.seed)
         network = build_network(self.network, len(CHANNELS), logits=1)
-        if start:
-            load_weights(network, start)
-        else:
-            torch.nn.init.constant_(list(network.parameters())[-1], _FIRST_LOGIT)
-        batches = Batches(real, [self.seed, *stage.encode()] if real else [self.seed])
-        fit(network, batches, _loss, schedule, run.folder / stage, device=run.device, progress=run.progress)
-        return weights_of(network)
+        *_, last_bias = network.parameters()
+        nn.init.constant_(last_bias, _FIRST_LOGIT)
+        return network
+
+
+def _fit(network: nn.Module, batches: Batches, schedule: Schedule, folder: Path, run: Run) -> None:
+    fit(network, batches, _loss, schedule, folder, device=run.device, progress=run.progress)
 
 
 def _loss(logits: Tensor, truth: Tensor) -> Tensor:

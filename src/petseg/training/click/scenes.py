@@ -90,7 +90,7 @@ def mass(rng: Generator) -> Scene:
         uptake, tumour_hu = painted(uptake, dead, rng.uniform(0.15, 0.9)), tumour_hu - 12 * dead
     suv = _neighbours(canvas, suv, depth_mm, centre_mm, radius_mm, typical_suv, most=1)
     suv += rng.uniform(0, 0.1) * typical_suv * np.exp(np.minimum(depth_mm, 0) / 10) * (hu > -500)  # oedema
-    suv = painted(suv, canvas.filled(depth_mm - rng.uniform(0, 3)), uptake)
+    suv = painted(suv, canvas.filled(depth_mm + rng.uniform(-2, 3)), uptake)
     hu = painted(hu, _misplaced(canvas, canvas.filled(depth_mm)), tumour_hu)
     truth = component_at(depth_mm > 0, highest(depth_mm))
     return _scanned(canvas, canvas.blurred(suv, rng.uniform(5, 9)), hu, truth)
