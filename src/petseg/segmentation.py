@@ -45,6 +45,10 @@ class Segmenter:
         remember: bool = False,
     ) -> None:
         self.model, self.settings, self.refine = find_model(model), settings, refine
+        if refine is not None:
+            from petseg.delineation.methods import find_method
+
+            find_method(refine)  # refused now, and not after the network has run
         self._engine = Engine(self.model, settings, remember=remember)
         self._finder = None
         if around is not None:

@@ -33,11 +33,14 @@ class Backend(ABC):
         a two-class model needs one volume in place of two.
         """
         on_host = isinstance(windows, np.ndarray)
-        scores = self.logits(self.device.put(windows) if on_host else windows, fold)
+        margins = self.margins_of(self.logits(self.device.put(windows) if on_host else windows, fold))
+        return fetch(margins) if on_host else margins
+
+    def margins_of(self, scores: DeviceArray) -> DeviceArray:
         if self.card.averaging == "probabilities":
             scores = self.device.library.exp(scores - self.device.library.amax(scores, 1)[:, None])
             scores /= scores.sum(1)[:, None]
-        margins = self.device.library.concatenate(
+        return self.device.library.concatenate(
             [
                 scores[:, head.lesion, None] - (0 if rival is None else scores[:, rival, None])
                 for head in self.card.heads
@@ -45,7 +48,6 @@ class Backend(ABC):
             ],
             1,
         )
-        return fetch(margins) if on_host else margins
 
 
 def open_backend(model: Model, folds: Sequence[str], window: Shape, device: str = "auto") -> Backend:

@@ -12,7 +12,8 @@ from petseg.inference.normalise import fitted, normalise
 from petseg.models.card import Card, Channel
 from petseg.study import Study, VoxelIndex
 
-SLAB_SLICES = 24
+_SLAB_SLICES = 24
+_KEPT_BYTES = 600 << 20  # holds the slabs of a 192^3 window at 1 mm
 
 
 def source_of(study: Study, channel: Channel) -> Array | None:
@@ -27,7 +28,7 @@ def source_of(study: Study, channel: Channel) -> Array | None:
 
 
 def slabs(depth: int) -> Iterator[slice]:
-    return (slice(start, min(start + SLAB_SLICES, depth)) for start in range(0, depth, SLAB_SLICES))
+    return (slice(start, min(start + _SLAB_SLICES, depth)) for start in range(0, depth, _SLAB_SLICES))
 
 
 class ChannelResampler:
@@ -50,8 +51,17 @@ class ChannelResampler:
         self._weights = resample.matrices(kernel, source.shape, shape, coarse_axis)
         self._mask_weights = resample.matrices(resample.linear, source.shape, shape, coarse_axis)
         self._channel = fitted(channel, self._counted_values(), device)
+        self._slabs: dict[int, DeviceArray] = {}
 
-    def __call__(self, slices: slice) -> DeviceArray:
+    def slab(self, slices: slice) -> DeviceArray:
+        """The slabs used last are kept, so that a scan of any length takes bounded memory."""
+        kept = self._slabs.pop(slices.start, None)
+        slab = self._slabs[slices.start] = self._normalised(slices) if kept is None else kept
+        if len(self._slabs) * slab.nbytes > _KEPT_BYTES:
+            del self._slabs[next(iter(self._slabs))]
+        return slab
+
+    def _normalised(self, slices: slice) -> DeviceArray:
         if self._normalises_first:
             return self._resampled(slices)
         values = normalise(self._resampled(slices), self._channel, self._device)

@@ -5,7 +5,6 @@ from math import prod
 from time import monotonic
 from typing import Any
 
-from petseg.grid import Grid
 from petseg.inference.backend import open_backend
 from petseg.inference.budget import Budget
 from petseg.inference.ensemble import Ensemble
@@ -15,7 +14,6 @@ from petseg.inference.restore import restore
 from petseg.inference.screening import Screening
 from petseg.inference.settings import Settings
 from petseg.inference.sweep import Sweep
-from petseg.inference.windows import Tiling
 from petseg.models.model import Model
 from petseg.progress import Progress, silent
 from petseg.study import Study
@@ -33,8 +31,9 @@ class Prediction:
 @dataclass
 class _LastScan:
     images: tuple[Volume, Volume | None]
+    prepared: Prepared | None = None
     prediction: Prediction | None = None
-    windows: dict[Grid, Memory] = field(default_factory=dict)
+    windows: Memory = field(default_factory=dict)
 
 
 class Engine:
@@ -59,18 +58,17 @@ class Engine:
     def _predict(self, study: Study, progress: Progress, started: float | None) -> Prediction:
         started = monotonic() if started is None else started
         budget = Budget(self.settings.time_budget_s, started, study.pet.array.size, self.backend.batch_size)
-        prepared = prepare(study, self.card, self.backend.device)
-        sweep = (Sweep if self.settings.exact else Screening)(self._ensemble(prepared), budget, progress)
+        sweep = (Sweep if self.settings.exact else Screening)(self._ensemble(study), budget, progress)
         sweep.run()
-        return Prediction(restore(sweep.blend, prepared), self._record(sweep))
+        return Prediction(restore(sweep.blend, sweep.ensemble.prepared), self._record(sweep))
 
-    def _ensemble(self, prepared: Prepared) -> Ensemble:
-        tiling = Tiling(prepared.grid.shape, self.card.window, self.card.step)
-        if self._last is None or not self.card.takes_clicks:
-            return Ensemble(self.backend, prepared, tiling)
-        return RememberingEnsemble(
-            self.backend, prepared, tiling, self._last.windows.setdefault(prepared.grid, {})
-        )
+    def _ensemble(self, study: Study) -> Ensemble:
+        last = self._last
+        if last is None or not self.card.takes_clicks:
+            return Ensemble(self.backend, prepare(study, self.card, self.backend.device), self.settings.exact)
+        last.prepared = last.prepared or prepare(study, self.card, self.backend.device)
+        last.prepared.set_clicks(study)
+        return RememberingEnsemble(self.backend, last.prepared, self.settings.exact, last.windows)
 
     def _record(self, sweep: Sweep) -> dict[str, Any]:
         """The settings, or as much of them as the time budget left."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from petseg.inference.backend import Backend
 from petseg.inference.device import DeviceArray
 from petseg.inference.prepare import Prepared
+from petseg.inference.underflow import Underflow
 from petseg.inference.windows import Tiling, Window
 from petseg.models.card import Card
 
@@ -37,10 +38,15 @@ def members_of(card: Card) -> list[Member]:
 
 
 class Ensemble:
-    def __init__(self, backend: Backend, prepared: Prepared, tiling: Tiling) -> None:
-        self.backend, self.prepared, self.tiling = backend, prepared, tiling
-        self.members = members_of(prepared.card)
+    def __init__(self, backend: Backend, prepared: Prepared, exact: bool) -> None:
+        card = prepared.card
+        self.backend, self.prepared = backend, prepared
+        self.tiling = Tiling(prepared.grid.shape, card.window, card.step)
+        self.members = members_of(card)
         self.passes_run = 0
+        self._underflow = None
+        if exact and card.preparation == "nnunet-v2":
+            self._underflow = Underflow(self.tiling, len(self.members) // len(card.folds), backend.device)
 
     def run(self, passes: Iterable[Pass]) -> Iterator[tuple[Pass, DeviceArray]]:
         """The margins of each pass, in order. Neighbours of one fold go through the network together."""
@@ -51,6 +57,12 @@ class Ensemble:
     def _margins(self, batch: list[Pass], fold: str) -> list[DeviceArray]:
         library = self.backend.device.library
         windows = [library.flip(self.prepared.window(self.tiling.box(w)), m.mirrored) for w, m in batch]
-        margins = self.backend.margins(library.stack(windows), fold)
+        logits = self.backend.logits(library.stack(windows), fold)
         self.passes_run += len(batch)
-        return [library.flip(found, job.member.mirrored) for job, found in zip(batch, margins, strict=True)]
+        return [self._unmirrored_margins(job, found) for job, found in zip(batch, logits, strict=True)]
+
+    def _unmirrored_margins(self, job: Pass, logits: DeviceArray) -> DeviceArray:
+        logits = self.backend.device.library.flip(logits, job.member.mirrored)
+        if self._underflow:
+            self._underflow.round(logits, job.window, job.member.fold)
+        return self.backend.margins_of(logits[None])[0]

@@ -10,7 +10,7 @@ from petseg.inference.backend import Backend
 from petseg.inference.device import DeviceArray, fetch
 from petseg.inference.ensemble import Ensemble, Member, Pass
 from petseg.inference.prepare import Prepared
-from petseg.inference.windows import Tiling, Window
+from petseg.inference.windows import Window
 
 _KEPT_BYTES = 2 << 30
 # A z-scored click channel shifts a little everywhere with each click. That alone reruns no window.
@@ -28,8 +28,8 @@ Memory = dict[Window, Remembered]
 
 
 class RememberingEnsemble(Ensemble):
-    def __init__(self, backend: Backend, prepared: Prepared, tiling: Tiling, memory: Memory) -> None:
-        super().__init__(backend, prepared, tiling)
+    def __init__(self, backend: Backend, prepared: Prepared, exact: bool, memory: Memory) -> None:
+        super().__init__(backend, prepared, exact)
         self._memory = memory
         self._checked: set[Window] = set()
 

@@ -7,14 +7,13 @@ import numpy as np
 from petseg.errors import InputError
 from petseg.grid import MOST_VOXELS, Array, Box, Grid, bounding_box, grown, whole, within
 from petseg.inference.body import body_points_mm
-from petseg.inference.channels import SLAB_SLICES, ChannelResampler, slabs, source_of
+from petseg.inference.channels import ChannelResampler, slabs, source_of
 from petseg.inference.device import HOST, Device, DeviceArray, fetch
 from petseg.inference.resample import coarse_axis
 from petseg.models.card import Card
-from petseg.study import Study
+from petseg.study import Clicks, Study
 
 _BODY_MARGIN_MM = 25.0
-_KEPT_BYTES = 1 << 30
 
 
 class Prepared:
@@ -23,14 +22,14 @@ class Prepared:
         self.pet_grid = study.pet.grid
         self.turn = self.pet_grid.turn_to(card.voxel_order)
         turned = self.pet_grid.turned(self.turn)
-        sources = [None if source is None else self.turn(source) for source in _sources(study, card)]
+        _check_ct(study, card)
+        images = self._sources(study, clicks=False)
         points_mm = body_points_mm(study.pet.turned_to(card.voxel_order))
-
-        inside = None
         if card.preparation == "area":
-            self.crop = _body_box(points_mm, turned)
+            self.crop, self._inside = _body_box(points_mm, turned), None
         else:
-            self.crop, inside = _nonzero(sources, any(channel.nonzero_only for channel in card.channels))
+            with_mask = any(channel.nonzero_only for channel in card.channels)
+            self.crop, self._inside = _nonzero(list(images.values()), with_mask)
         self.cropped_grid = turned.cropped(self.crop)
         self.grid = self.cropped_grid.resized(self.cropped_grid.shape_at(card.spacing_mm))
         if prod(self.grid.shape) > MOST_VOXELS:
@@ -43,22 +42,15 @@ class Prepared:
         )
         """Voxels spread over the patient, one a row."""
 
-        coarse = None if card.preparation == "area" else coarse_axis(turned.spacing_mm, card.spacing_mm)
-        self._channels = {
-            index: ChannelResampler(
-                source[self.crop],
-                inside if channel.nonzero_only else None,
-                channel,
-                card,
-                self.grid.shape,
-                coarse,
-                device,
-            )
-            for index, (source, channel) in enumerate(zip(sources, card.channels, strict=True))
-            if source is not None
-        }
-        self._slabs: dict[int, dict[int, DeviceArray]] = {}
-        self._most_slabs = max(_KEPT_BYTES // (4 * len(sources) * SLAB_SLICES * prod(self.grid.shape[1:])), 1)
+        self._channels = self._resamplers(images)
+        self._clicks: Clicks | None = None
+        self.set_clicks(study)
+
+    def set_clicks(self, study: Study) -> None:
+        """Take the clicks of another study of the same images."""
+        if study.clicks != self._clicks:
+            self._channels |= self._resamplers(self._sources(study, clicks=True))
+            self._clicks = study.clicks
 
     @property
     def array(self) -> Array:
@@ -79,30 +71,48 @@ class Prepared:
         for slices in slabs(self.grid.shape[0]):
             shared = (slice(max(slices.start, depth.start), min(slices.stop, depth.stop)), *plane)
             if shared[0].start < shared[0].stop:
-                for index, slab in self._slab(slices).items():
+                for index, channel in self._channels.items():
+                    slab = channel.slab(slices)
                     values[index, *within(shared, box)] = slab[*within(shared[:1], (slices,)), *plane]
         return values
 
-    def _slab(self, slices: slice) -> dict[int, DeviceArray]:
-        """The slabs used last are kept, so that a scan of any length takes bounded memory."""
-        slab = self._slabs.pop(slices.start, None) or {i: read(slices) for i, read in self._channels.items()}
-        self._slabs[slices.start] = slab
-        if len(self._slabs) > self._most_slabs:
-            del self._slabs[next(iter(self._slabs))]
-        return slab
+    def _sources(self, study: Study, *, clicks: bool) -> dict[int, Array]:
+        """By channel, either the images or the clicks. A missing CT is left out, and so reads as zeros."""
+        return {
+            index: self.turn(source)
+            for index, channel in enumerate(self.card.channels)
+            if channel.holds_clicks == clicks and (source := source_of(study, channel)) is not None
+        }
+
+    def _resamplers(self, sources: dict[int, Array]) -> dict[int, ChannelResampler]:
+        card = self.card
+        coarse = (
+            None if card.preparation == "area" else coarse_axis(self.cropped_grid.spacing_mm, card.spacing_mm)
+        )
+        return {
+            index: ChannelResampler(
+                source[self.crop],
+                self._inside if card.channels[index].nonzero_only else None,
+                card.channels[index],
+                card,
+                self.grid.shape,
+                coarse,
+                self.device,
+            )
+            for index, source in sources.items()
+        }
 
 
 def prepare(study: Study, card: Card, device: Device = HOST) -> Prepared:
     return Prepared(study, card, device)
 
 
-def _sources(study: Study, card: Card) -> list[Array | None]:
+def _check_ct(study: Study, card: Card) -> None:
     if study.ct is None and any(channel.source == "ct" and not channel.optional for channel in card.channels):
         raise InputError(
             f"The model {card.name} needs a CT, and {study.pet.source} came without one. "
             "Give the CT, or choose a model that works on PET alone, such as the default."
         )
-    return [source_of(study, channel) for channel in card.channels]
 
 
 def _body_box(points_mm: Array, grid: Grid) -> Box:
@@ -113,9 +123,9 @@ def _body_box(points_mm: Array, grid: Grid) -> Box:
     return grown(tight, tuple(round(_BODY_MARGIN_MM / mm) for mm in grid.spacing_mm), grid.shape)
 
 
-def _nonzero(sources: list[Array | None], with_mask: bool) -> tuple[Box, Array | None]:
+def _nonzero(sources: list[Array], with_mask: bool) -> tuple[Box, Array | None]:
     """nnU-Net's crop to where any channel is not zero, and on request that region without its holes."""
-    first, *others = (source for source in sources if source is not None)
+    first, *others = sources
     nonzero = first != 0
     for source in others:
         nonzero |= source != 0

@@ -14,6 +14,7 @@ from petseg.models.model import Model
 from petseg.networks.build import build_network, load_weights
 
 _LARGEST_BATCH = 8
+_SMALL_WINDOW_VOXELS = 48**3
 _BYTES_A_WINDOW_VOXEL = 1000  # an allowance for 32 features in half precision; running out halves the batch
 
 
@@ -32,6 +33,10 @@ class TorchBackend(Backend):
             free_bytes, _ = torch.cuda.mem_get_info(device)
             fitting = free_bytes // 2 // (_BYTES_A_WINDOW_VOXEL * prod(window))
             self.batch_size = min(max(fitting, 1), _LARGEST_BATCH)
+        # torch runs one small window on the CPU with a kernel several times slower than the one for two.
+        self._pairs_windows = not self._on_gpu and prod(window) <= _SMALL_WINDOW_VOXELS
+        if self._pairs_windows:
+            self.batch_size = 4
 
     def logits(self, windows: Tensor, fold: str) -> Tensor:
         while True:
@@ -47,6 +52,8 @@ class TorchBackend(Backend):
 
     @torch.no_grad()
     def _run(self, batch: Tensor, fold: str) -> Tensor:
+        if self._pairs_windows and len(batch) == 1:
+            return self._run(torch.cat([batch, batch]), fold)[:1]
         with torch.autocast("cuda", self._dtype, enabled=self._on_gpu):
             return self._networks[fold](batch.contiguous(memory_format=torch.channels_last_3d)).float()
 

@@ -18,7 +18,8 @@ class Tiling:
     def __init__(self, shape: Shape, window: Shape, step: float) -> None:
         self.shape, self.window, self.step = shape, window, step
         self.starts = [_starts(length, side, step) for length, side in zip(shape, window, strict=True)]
-        self.weights = [_weights(*axis) for axis in zip(self.starts, shape, window, strict=True)]
+        self.bells = [_bells(*axis) for axis in zip(self.starts, shape, window, strict=True)]
+        self.weights = [(bell / bell.sum(axis=1, keepdims=True)).astype(np.float32) for bell in self.bells]
         """A (voxel, window) matrix an axis. A window's share of a voxel is a product of three entries."""
 
     @property
@@ -72,8 +73,8 @@ def _starts(length: int, side: int, step: float) -> Array:
     return np.round((length - side) / gaps * np.arange(gaps + 1)).astype(int)
 
 
-def _weights(starts: Array, length: int, side: int) -> Array:
+def _bells(starts: Array, length: int, side: int) -> Array:
     offsets = np.arange(length)[:, None] - starts
     bell = np.exp(-0.5 * ((offsets - side // 2) * _SIGMAS_A_WINDOW / side) ** 2)
     bell[(offsets < 0) | (offsets >= side)] = 0
-    return (bell / bell.sum(axis=1, keepdims=True)).astype(np.float32)
+    return bell

@@ -80,6 +80,8 @@ class Card(Strict):
     def _parts_fit(self) -> Self:
         if any(max((head.lesion, *head.rivals)) >= self.logits for head in self.heads):
             raise ValueError(f"a head names a logit that is not among the network's {self.logits}")
+        if not any(channel.source in ("pet", "ct") and not channel.optional for channel in self.channels):
+            raise ValueError("one channel must be a PET or a CT that is not optional")
         multiple = self.network.window_multiple
         if any(side % factor for side, factor in zip(self.window, multiple, strict=True)):
             raise ValueError(f"the sides of the window must be multiples of {multiple}")

@@ -1,0 +1,43 @@
+"""nnU-Net v2's rounding at the edges of a scan, which `exact` repeats.
+
+It sums weighted logits in half precision. Where the Gaussians of all windows are faint, the products
+underflow, the classes tie, and background wins: up to 0.7 % of a scan that is no larger than a window.
+"""
+
+import numpy as np
+
+from petseg.grid import Array, grown, within
+from petseg.inference.device import Device, DeviceArray, fetch
+from petseg.inference.windows import Tiling, Window
+
+_PEAK_WEIGHT = 10
+_FAINT_WEIGHT = 1e-3
+_LEAST_WEIGHT = np.finfo(np.float16).smallest_subnormal
+
+
+class Underflow:
+    def __init__(self, tiling: Tiling, mirrors: int, device: Device) -> None:
+        self._tiling, self._mirrors, self._device = tiling, mirrors, device
+        self._waiting: dict[tuple[Window, str], list[Array]] = {}
+
+    def round(self, logits: DeviceArray, window: Window, fold: str) -> None:
+        """In place. nnU-Net rounds the mean of a fold's mirrors, so the last of them speaks for all."""
+        faint, weights = self._faint_voxels(window)
+        held = self._waiting.setdefault((window, fold), [])
+        held.append(fetch(logits[:, *faint]))
+        rounded = np.zeros_like(held[0])
+        if len(held) == self._mirrors:
+            products = (np.mean(self._waiting.pop((window, fold)), axis=0) * weights).astype(np.float16)
+            rounded = self._mirrors * (products / weights)
+        logits[:, *faint] = self._device.put(rounded)
+
+    def _faint_voxels(self, window: Window) -> tuple[list[Array], Array]:
+        """Their indices in the window, and the window's weight at each as half precision has it."""
+        reach = self._tiling.box(window)
+        box = grown(reach, 0, self._tiling.shape)
+        bells = [axis[side] for axis, side in zip(self._tiling.bells, box, strict=True)]
+        along_z, along_y, along_x = np.ix_(*(bell.sum(axis=1) for bell in bells))
+        faint = np.nonzero(along_y * along_x < _FAINT_WEIGHT / _PEAK_WEIGHT / along_z)
+        own = np.prod([bell[at, index] for bell, at, index in zip(bells, faint, window, strict=True)], axis=0)
+        weights = np.maximum((_PEAK_WEIGHT * own).astype(np.float16), _LEAST_WEIGHT).astype(np.float32)
+        return [at + side.start for at, side in zip(faint, within(box, reach), strict=True)], weights
