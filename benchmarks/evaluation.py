@@ -45,22 +45,22 @@ def by_petseg(prediction: ImageLike, truth: ImageLike) -> Figures:
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
-    """The median of five runs."""
+    """Processor time, the median of five runs."""
     times = []
     for _ in range(5):
-        start = time.perf_counter()
+        start = time.process_time()
         work(*arguments)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return float(np.median(times))
 
 
 def against_the_loop(prediction: Path, truth: Path) -> None:
-    start = time.perf_counter()
+    start = time.process_time()
     images = [nibabel.load(path) for path in (prediction, truth)]
     arrays = [image.get_fdata() for image in images]
-    loaded = time.perf_counter()
+    loaded = time.process_time()
     theirs = by_loop(*arrays, float(np.prod(images[1].header.get_zooms())) / 1000)
-    end = time.perf_counter()
+    end = time.process_time()
     np.testing.assert_allclose(by_petseg(prediction, truth), theirs, atol=1e-6)
     masks = read_mask(prediction), read_mask(truth)
     print(f"{masks[1].grid}, {len(petseg.evaluate(*masks).lesions())} components in the two masks")

@@ -59,6 +59,11 @@ def test_one_table_may_hold_a_column_for_each_method(petseg_command, tmp_path):
     assert ["unet", "vote", "0.3000"] in [line.split()[:3] for line in outcome.out.splitlines()]
 
 
+def test_columns_called_test_and_retest_are_taken_by_name(petseg_command, tmp_path):
+    path = table(tmp_path / "t.csv", "case,age,retest,test", "x,60,11,9", "y,70,22,18")
+    assert printed_json(petseg_command("compare", path, "--retest", "--json"))["bias_percent"] == 20
+
+
 def test_a_retest_gives_repeatability_a_table_and_a_plot(petseg_command, tmp_path):
     days = [
         table(tmp_path / "day1/cohort.csv", "case,tmtv_ml", "x,9", "y,21", "z,40", "healthy,0"),

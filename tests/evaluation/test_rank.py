@@ -76,7 +76,7 @@ def test_subsets_weigh_equally_whatever_their_size(tmp_path):
         table(tmp_path / "a.csv", BY_CASE, "x,0.9,1,1", "y,0.9,1,1", "z,0.1,2,2"),
         table(tmp_path / "b.csv", BY_CASE, "x,0.5,2,2", "y,0.5,2,2", "z,0.2,1,1"),
     ]
-    subsets = table(tmp_path / "subsets.csv", "case,subset", "x,fdg", "y,fdg", "z,psma")
+    subsets = table(tmp_path / "subsets.csv", "case,subset", "x,fdg", "y,FDG", "z,psma")
     assert scores(rank(tables)) == [("a", 1), ("b", 2)]
     assert scores(rank(tables, "III", subsets)) == [("a", 1.5), ("b", 1.5)]
 

@@ -13,7 +13,7 @@ _MAX_NAMES_LISTED = 50
 
 def plain(name: str) -> str:
     """The name with one letter case and one separator."""
-    return re.sub(r"[\s./\\_-]+", "_", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"[\s./\\_-]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
 
 
 def case_key(name: str) -> str:

@@ -34,7 +34,7 @@ def rank_stability_plot(standings: Sequence[Standing]) -> Figure:
     axes = figure.subplots()
     extent = (0.5, teams + 0.5, teams - 0.5, -0.5)
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, extent=extent, aspect="auto")
-    for row, column in np.argwhere(shares >= 0.005):
+    for row, column in np.argwhere(shares > 0.005):
         share = shares[row, column]
         colour = "white" if share > 0.55 else "black"
         axes.text(column + 1, row, f"{100 * share:.0f}", ha="center", va="center", color=colour, size=8)

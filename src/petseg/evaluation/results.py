@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from petseg.errors import InputError
-from petseg.evaluation.names import case_key, listed
+from petseg.evaluation.names import case_key, listed, plain
 from petseg.grid import Array
 from petseg.io.tables import Row, read_table
 
@@ -62,7 +62,8 @@ def label(row: Row, column: str) -> str:
         raise InputError(f"{row.place}: there is no column {column}. Add one that names each row's {column}.")
     if not row.cells[column]:
         raise InputError(f"{row.place}: {column} is empty. Fill it in, or remove the row.")
-    return row.cells[column]
+    # "PSMA" and "psma" must not become two subsets, each with its own weight.
+    return plain(row.cells[column]) if column == "subset" else row.cells[column]
 
 
 def keyed(rows: Iterable[Row], column: str) -> dict[str, Row]:

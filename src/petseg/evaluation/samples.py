@@ -41,6 +41,7 @@ def read_samples(tables: Sequence[Path], metric: str | None = None, retest: bool
     metric = SYNONYMS.get(metric, metric)
     if rows and not _NOT_METHODS & rows[0].cells.keys():
         methods = [column for column in rows[0].cells if column not in ("case", "subset")]
+        methods = ["test", "retest"] if {"test", "retest"} <= set(methods) else methods
         metric, cases = "value", list(keyed(rows, "case"))
         table = np.array([[row.number(method) for row in rows] for method in methods])
     else:
