@@ -59,13 +59,15 @@ class Case:
     def load(self) -> Study:
         return checked(self.source.read(self.given))
 
-    def write_dicom(self, mask: Volume, seg: Path, rtstruct: Path, algorithm: str = "petseg") -> None:
+    def write_dicom(
+        self, mask: Volume, seg: Path, rtstruct: Path, algorithm: str = "petseg", *, automatic: bool = True
+    ) -> None:
         """Write a mask on the PET's grid as SEG and RTSTRUCT that reference the PET series."""
         if isinstance(self.source, _NotDicom):
             raise InputError(f"{self.name} is not DICOM, so a SEG or RTSTRUCT has no series to reference.")
         from petseg.io.dicom.export.files import write_dicom
 
-        write_dicom(mask, self.source.pet_stack(self.given), seg, rtstruct, algorithm)
+        write_dicom(mask, self.source.pet_stack(self.given), seg, rtstruct, algorithm, automatic)
 
 
 def find_cases(

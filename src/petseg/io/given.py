@@ -80,7 +80,7 @@ class Given(BaseModel):
 
 
 def read_given_table(path: Path) -> dict[str, Given]:
-    """A CSV table with the column `case` and any of `Given`'s keys. An empty cell leaves the header's value."""
+    """A CSV table with the column `case` and any of `Given`'s keys. Empty cells change nothing."""
     table: dict[str, Given] = {}
     for row in read_table(path, required=["case"]):
         if (case := row.cells["case"]) in table:

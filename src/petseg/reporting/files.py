@@ -19,6 +19,7 @@ def write_findings(folder: Path, report: Report, case: Case | None = None) -> No
     page = report.html()
     if case and case.is_dicom:
         algorithm = str(report.made_by.get("model", "petseg"))
-        case.write_dicom(report.mask, folder / SEG, folder / RTSTRUCT, algorithm)
+        automatic = "model" in report.made_by and "corrections" not in report.made_by
+        case.write_dicom(report.mask, folder / SEG, folder / RTSTRUCT, algorithm, automatic=automatic)
     write_table(folder / LESIONS, report.measures.table(), lesion_columns())
     write_text(folder / REPORT, page)

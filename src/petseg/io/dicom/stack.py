@@ -13,6 +13,7 @@ from pydicom.pixels.decoders.base import Decoder
 
 from petseg.errors import InputError
 from petseg.grid import MOST_VOXELS, Array, Grid
+from petseg.io.dicom import jpeg
 from petseg.io.dicom.elements import PIXEL_DATA
 from petseg.io.dicom.header import Header, read_header, refusing_damage, tag_name
 from petseg.volume import Volume
@@ -28,7 +29,7 @@ _PIXEL_LAYOUT = {
     "bits_stored": "BitsStored",
     "pixel_representation": "PixelRepresentation",
 }
-# Left to itself pydicom tries GDCM first, which is slower and prints to stderr.
+# Where GDCM happens to be installed pydicom would try it first, and it can abort on a damaged file.
 _DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls") | dict.fromkeys(
     (uid.JPEG2000, uid.JPEG2000Lossless), "pillow"
 )
@@ -188,6 +189,8 @@ def _even_spacing_mm(slices: list[Slice], positions: Array, normal: Array, name:
 
 def _decoder(header: Header) -> Decoder:
     syntax = uid.UID(header.encoding.syntax)
+    if syntax in jpeg.SYNTAXES:
+        return jpeg.jpeg_decoder(syntax)
     with suppress(NotImplementedError):
         if (decoder := get_decoder(syntax)).is_available:
             return decoder

@@ -123,7 +123,7 @@ def _named(candidates: list[Series], choice: str) -> list[Series]:
 
 def _listed(series: list[Series]) -> str:
     """UIDs can identify a patient, so they show only where nothing else tells two series apart."""
-    alike = len({(one.number, one.description) for one in series}) < len(series)
+    alike = len({(one.number, one.label) for one in series}) < len(series)
     return ", ".join(f"{one} with the UID {one.uid!r}" if alike else str(one) for one in series)
 
 

@@ -39,6 +39,8 @@ def read_suv(stack: Stack, given: Given) -> tuple[Volume, Body, dict[str, str]]:
     factors = _activity_factors(facts) if unit == _ACTIVITY else [_suv_factor(unit, known) for known in facts]
     if any(scale.intercept or scale.slope < 0 for scale in scales):
         facts[0].note("An intercept or a negative slope shows that the values were rescaled after the scan.")
+    if facts[0].header.text("LossyImageCompression") == "01":
+        facts[0].note("The values went through lossy compression.")
     suv = stack.rescaled(
         [(scale.slope * by, scale.intercept * by) for scale, by in zip(scales, factors, strict=True)]
     )

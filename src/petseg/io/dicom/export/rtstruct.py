@@ -6,7 +6,7 @@ import highdicom as hd
 from pydicom import Dataset, uid
 
 from petseg.grid import Array, bounding_box
-from petseg.io.dicom.export.source import LABEL, RED, new_series, source_image
+from petseg.io.dicom.export.source import LABEL, RED, Algorithm, new_series, source_image
 from petseg.io.dicom.polygons import outlines
 from petseg.io.dicom.series import MANUFACTURER
 from petseg.io.dicom.stack import Slice, Stack
@@ -14,7 +14,7 @@ from petseg.io.dicom.stack import Slice, Stack
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # retired, but what planning systems expect
 
 
-def structure_set(marked: Array, stack: Stack, algorithm: str) -> Dataset:
+def structure_set(marked: Array, stack: Stack, algorithm: Algorithm) -> Dataset:
     source = source_image(stack, 0)
     dataset = hd.SOPClass(
         study_instance_uid=source.StudyInstanceUID,
@@ -29,8 +29,8 @@ def structure_set(marked: Array, stack: Stack, algorithm: str) -> Dataset:
         ROINumber=1,
         ReferencedFrameOfReferenceUID=source.FrameOfReferenceUID,
         ROIName=LABEL,
-        ROIGenerationAlgorithm="AUTOMATIC",
-        ROIGenerationDescription=algorithm,
+        ROIGenerationAlgorithm=algorithm.kind,
+        ROIGenerationDescription=algorithm.name,
     )
     drawing = _item(ReferencedROINumber=1, ROIDisplayColor=list(RED))
     if contours := list(_contours(marked, stack)):

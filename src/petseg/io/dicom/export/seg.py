@@ -7,7 +7,7 @@ from pydicom.sr.coding import Code
 
 from petseg import __version__
 from petseg.grid import Array
-from petseg.io.dicom.export.source import LABEL, RED, new_series, source_image
+from petseg.io.dicom.export.source import LABEL, RED, Algorithm, new_series, source_image
 from petseg.io.dicom.stack import Stack
 
 _ALTERED_STRUCTURE = Code("49755003", "SCT", "Morphologically Altered Structure")
@@ -15,7 +15,7 @@ _NEOPLASM = Code("108369006", "SCT", "Neoplasm")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
-def segmentation(marked: Array, stack: Stack, algorithm: str) -> Dataset:
+def segmentation(marked: Array, stack: Stack, algorithm: Algorithm) -> Dataset:
     if stack.slices[0].frame is None:
         # The first and last slices stay though empty, so that the file shows how far the scan reaches.
         kept = sorted({0, len(marked) - 1, *np.flatnonzero(marked.any(axis=(1, 2))).tolist()})
@@ -39,15 +39,15 @@ def segmentation(marked: Array, stack: Stack, algorithm: str) -> Dataset:
     return dataset
 
 
-def _segment(algorithm: str) -> hd.seg.SegmentDescription:
+def _segment(algorithm: Algorithm) -> hd.seg.SegmentDescription:
     return hd.seg.SegmentDescription(
         segment_number=1,
         segment_label=LABEL,
         segmented_property_category=_ALTERED_STRUCTURE,
         segmented_property_type=_NEOPLASM,
-        algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        algorithm_type=algorithm.kind,
         algorithm_identification=hd.AlgorithmIdentificationSequence(
-            algorithm, _ARTIFICIAL_INTELLIGENCE, __version__
+            algorithm.name, _ARTIFICIAL_INTELLIGENCE, __version__
         ),
         display_color=hd.color.CIELabColor.from_rgb(*RED),
     )

@@ -1,6 +1,7 @@
 """What both kinds of file take from the scan, and what they say of themselves."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from pydicom import Dataset, dcmread, uid
@@ -20,6 +21,17 @@ _EMPTY_UNLESS_LIKE = {
     "StudyDate": _DATE,
     "StudyTime": r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?",
 }
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    name: str
+    automatic: bool
+    """No one clicked on the mask or edited it."""
+
+    @property
+    def kind(self) -> str:
+        return "AUTOMATIC" if self.automatic else "SEMIAUTOMATIC"
 
 
 def source_image(stack: Stack, index: int) -> Dataset:
