@@ -90,6 +90,7 @@ def _segment_scan(
     clicks: "tuple[Path | Clicks, ...]",
     started: float,
 ) -> None:
+    from concurrent.futures import ThreadPoolExecutor
     from dataclasses import replace
 
     from petseg.io.images import check_image_output, image_stem, write_image
@@ -100,13 +101,13 @@ def _segment_scan(
     refuse_overwriting(output, [pet, ct])
     method.check()
     ct_output = output.with_name(f"{image_stem(output)}_ct{output.name.removeprefix(image_stem(output))}")
-    with progress_bar("Segmenting") as progress:
-        study = load(pet, ct)
+    with progress_bar("Segmenting") as progress, ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(load, pet, ct)
+        segmenter, study = method.segmenter(), coming.result()
         if clicks:
             from petseg.cohort.corrections import gather_clicks
 
             study = replace(study, clicks=gather_clicks(clicks, study.pet.grid))
-        segmenter = method.segmenter()
         if segmenter.model.card.ct_head:
             refuse_overwriting(ct_output, [pet, ct])
         found = segmenter.run(study, progress, started)

@@ -52,11 +52,11 @@ def _connect(address: str) -> Client:
     return client
 
 
-def _submit(client: Client, job: Job) -> Future:
+def _submit(client: Client, job: Job) -> "Future[Result | Failure]":
     return client.submit(_process, job, pure=False)
 
 
-def _outcome(future: Future) -> Result | Failure:
+def _outcome(future: "Future[Result | Failure]") -> Result | Failure:
     try:
         return future.result()
     except KilledWorker:

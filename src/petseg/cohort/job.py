@@ -30,7 +30,7 @@ class Job:
 
     def origin(self) -> Origin:
         """Reads the images only if they were touched since the last run."""
-        files, before = self.case.files, self.previous and self.previous.origin
+        files, before = self.case.files, self.previous.origin if self.previous else None
         now = stamp(files)
         return Origin(
             place=digest(self.case.source.folder.resolve()),
@@ -87,7 +87,7 @@ class Job:
         return plan(self.case, self.folder.parent, self.method, self.new_clicks)
 
     def _same_input(self, origin: Origin) -> bool:
-        before = self.previous and self.previous.origin
+        before = self.previous.origin if self.previous else None
         return before is not None and (before.images, before.given) == (origin.images, origin.given)
 
 

@@ -50,11 +50,12 @@ class Pipeline:
         self._method, self._progress, self._started = method, progress, started
         self._segmenter: Segmenter | None = None
         self._room = BoundedSemaphore(STAGES)
-        self._reading, self._segmenting, self._writing = Lock(), Lock(), Lock()
+        self._loading, self._reading, self._segmenting, self._writing = Lock(), Lock(), Lock(), Lock()
 
     def load_model(self) -> "Segmenter":
-        self._segmenter = self._segmenter or self._method.segmenter()
-        return self._segmenter
+        with self._loading:
+            self._segmenter = self._segmenter or self._method.segmenter()
+            return self._segmenter
 
     def process(self, job: Job) -> Result | Failure:
         try:

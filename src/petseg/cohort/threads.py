@@ -22,12 +22,12 @@ def run_here(jobs: list[Job], progress: Progress, started: float | None) -> Outc
         progress(done, total)
 
     pipeline = Pipeline(jobs[0].method, watch, started)
-    if any(job.mask_digest is None for job in jobs):
-        # A model that cannot load then ends the run with one message, and does not fail case after case.
-        pipeline.load_model()
     pool = ThreadPoolExecutor(STAGES)
     try:
         futures = {pool.submit(pipeline.process, job): job for job in jobs}
+        if any(job.mask_digest is None for job in jobs):
+            # A model that cannot load then ends the run with one message, and does not fail case after case.
+            pipeline.load_model()
         for future in as_completed(futures):
             yield futures[future], future.result()
     finally:

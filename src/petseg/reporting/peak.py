@@ -44,5 +44,6 @@ def _sphere(spacing_mm: Vector) -> Array:
 
 def _convolved(values: Array, kernel: Array) -> Array:
     # scipy.signal would do this, but takes longer to import than a whole scan takes to measure.
-    shape, axes = np.add(values.shape, kernel.shape) - 1, (0, 1, 2)
-    return np.fft.irfftn(np.fft.rfftn(values, shape, axes) * np.fft.rfftn(kernel, shape, axes), shape, axes)
+    shape, axes = (np.add(values.shape, kernel.shape) - 1).tolist(), (0, 1, 2)
+    spectrum = np.multiply(np.fft.rfftn(values, shape, axes), np.fft.rfftn(kernel, shape, axes))
+    return np.fft.irfftn(spectrum, shape, axes)

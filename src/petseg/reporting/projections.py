@@ -69,7 +69,7 @@ def thumbnail(projections: tuple[Projection, ...]) -> Image.Image:
     """The views side by side, with the mask in a colour that shows at a glance."""
     width_mm, height_mm = sum(view.size_mm[0] for view in projections), projections[0].size_mm[1]
     scale = _THUMBNAIL_PIXELS / max(width_mm, height_mm)
-    return Image.fromarray(np.hstack([_painted(view, scale) for view in projections]))
+    return Image.fromarray(np.hstack([np.array(_painted(view, scale)) for view in projections]))
 
 
 def _painted(view: Projection, pixels_per_mm: float) -> Image.Image:
@@ -94,7 +94,7 @@ def _body(pet: Volume, mask: Volume) -> Box:
 def _along(pet: Volume, mask: Volume, stored: Grid) -> Projection:
     depth = pet.array.argmax(axis=1)
     suv = np.take_along_axis(pet.array, depth[:, None], axis=1)[:, 0]
-    marked = mask.array.any(axis=1)
+    marked = mask.array.max(axis=1) > 0
     rows, columns = np.nonzero(marked)
     rays = np.where(mask.array[rows, :, columns], pet.array[rows, :, columns], -np.inf)
     depth[rows, columns] = rays.argmax(axis=1)

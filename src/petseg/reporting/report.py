@@ -1,8 +1,9 @@
 """The report of one case: a page that needs no other file."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from petseg.reporting import drawing, projections, slices
 from petseg.reporting.measures import Measures
@@ -12,6 +13,7 @@ from petseg.volume import Volume
 
 MAX_CLOSEUPS = 200
 _MAX_CALLOUTS = 20
+_DRAWING_THREADS = 3
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,16 @@ class Report:
     def html(self) -> str:
         front, side = self.views
         badge_mm = max(front.size_mm[0] + side.size_mm[0], front.size_mm[1]) / 30
-        shown = self.measures.lesions[:MAX_CLOSEUPS]
+        with ThreadPoolExecutor(_DRAWING_THREADS) as pool:
+            shown = self.measures.lesions[:MAX_CLOSEUPS]
+            closeups = list(pool.map(partial(slices.closeup, self.study, self.mask), shown))
         return render(
             "case.html",
             report=self,
             measures=self.measures,
             badge=badge_mm,
             callouts=self._callouts(badge_mm),
-            closeups=[slices.closeup(self.study, self.mask, lesion) for lesion in shown],
+            closeups=closeups,
             drawing=drawing,
             projections=projections,
             slices=slices,
