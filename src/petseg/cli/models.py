@@ -94,7 +94,8 @@ def import_(
     hints = Hints(
         _words(channels), voxel_order, label, click_blur, _words(folds), checkpoint, skip_postprocessing
     )
-    stored = import_model(source, name, hints)
+    with progress_bar("Importing"):
+        stored = import_model(source, name, hints)
     _print_facts(facts_of(stored))
     print(f"Use it with --model {stored.card.name}.")
 
@@ -109,7 +110,8 @@ def pack(
     from petseg.models.store import find_model
     from petseg.models.summary import size_in_words
 
-    archives.pack(find_model(model), output)
+    with progress_bar("Packing"):
+        archives.pack(find_model(model), output)
     print(f"Wrote {output} ({size_in_words(output.stat().st_size)}).")
 
 

@@ -11,6 +11,8 @@ from pathlib import Path, PureWindowsPath
 from stat import S_ISLNK
 from typing import IO, NamedTuple
 
+from isal import igzip
+
 from petseg.errors import InputError
 from petseg.io.outputs import atomically
 from petseg.models.model import CARD_FILE, Model
@@ -114,8 +116,11 @@ def pack(model: Model, archive: Path) -> None:
     for fold in model.card.folds:
         model.weights(fold)  # a damaged file should show now, and not after the upload
     files = [model.folder / CARD_FILE, *map(model.weights_path, model.card.folds)]
-    # Weights barely shrink, so a higher level would only take longer.
-    with atomically(archive) as draft, tarfile.open(draft, "w:gz", compresslevel=1) as tar:
+    with (
+        atomically(archive) as draft,
+        igzip.open(draft, "wb", compresslevel=1) as compressed,
+        tarfile.TarFile(fileobj=compressed, mode="w", copybufsize=2**20) as tar,
+    ):
         for path in files:
             entry = tarfile.TarInfo(path.name)
             entry.size = path.stat().st_size

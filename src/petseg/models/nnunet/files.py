@@ -63,9 +63,10 @@ def reading(path: Path) -> Iterator[None]:
             f"{path} asks to run {str(name)!r:.100}, and petseg runs no code from a model's files. "
             "Ask its author for a copy that holds only tensors, numbers and text."
         ) from None
-    except Exception as error:  # a damaged pickle can raise anything
-        place = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not JSON ({error}). Correct it, or copy it again.") from None
+    except Exception:  # a damaged pickle can raise anything
         raise InputError(
-            f"{path} is damaged{place}, cut short, or not what its name says. Copy or download it again "
+            f"{path} is damaged, cut short, or not what its name says. Copy or download it again "
             "(from a Git repository, with `git lfs pull`)."
         ) from None
