@@ -75,7 +75,7 @@ def test_a_ct_filed_under_another_study_is_found_by_its_frame(tmp_path):
     ("rival", "key", "choices"),
     [
         (other_pet(SeriesDescription="PET WB 2"), "pet_series", ["1", "pet wb"]),
-        (other_ct(), "ct_series", ["2", "WB"]),
+        (other_ct(), "ct_series", ["2.0", "WB"]),
     ],
 )
 def test_equal_series_are_listed_and_the_user_chooses(rival, key, choices, tmp_path):

@@ -132,7 +132,7 @@ def test_our_own_outlines_are_no_cases_truth(written):
 
 @pytest.mark.parametrize("array", [tricky(), np.zeros(SHAPE, np.uint8)], ids=["tricky", "empty"])
 def test_dciodvfy_finds_no_error(array, tmp_path):
-    exported(tmp_path, array)
+    exported(tmp_path, array, pet_slices(ClinicalTrialSponsorName="", ClinicalTrialSubjectID="7"))
     for name, kind in (("seg.dcm", "Segmentation"), ("rtstruct.dcm", "RTStructureSet")):
         report = subprocess.run([program("dciodvfy"), tmp_path / name], capture_output=True, text=True).stderr
         assert kind in report.splitlines()

@@ -13,8 +13,9 @@ SetOption = Annotated[
     typer.Option(
         "--set",
         metavar="KEY=VALUE",
-        help="Choose a DICOM series or replace a header's value; repeat it for several. The keys: pet_series, "
-        "ct_series, weight_kg, height_cm, sex, dose_mbq, half_life_s, injection_time, scan_time.",
+        help="Choose a DICOM series or replace a header's value; repeat it for several. The keys: "
+        "pet_series, ct_series, weight_kg, height_cm, sex, dose_mbq, half_life_s, injection_time, "
+        "scan_time.",
     ),
 ]
 SetTableOption = Annotated[

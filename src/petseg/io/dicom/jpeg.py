@@ -1,6 +1,6 @@
 """A pydicom decoder plugin for classic JPEG, of which the lossless kind is common in hospital archives.
 
-Of pydicom's own plugins for it, one is under the GPL and the other, GDCM, aborts the process on a damaged file.
+Of pydicom's own two, one is under the GPL and the other, GDCM, aborts the process on a damaged file.
 """
 
 from pydicom import uid

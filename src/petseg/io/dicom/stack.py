@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 from pydicom import uid
-from pydicom.pixels import get_decoder
-from pydicom.pixels.decoders.base import Decoder
+from pydicom.pixels.decoders.base import Decoder, get_decoder
 
 from petseg.errors import InputError
 from petseg.grid import MOST_VOXELS, Array, Grid
@@ -45,18 +44,16 @@ class Slice:
         header = self.header
         decoder = _decoder(header)
         layout: dict[str, Any] = {
-            option: int(required(header, keyword, 1)[0]) for option, keyword in _PIXEL_LAYOUT.items()
+            **{option: int(required(header, keyword, 1)[0]) for option, keyword in _PIXEL_LAYOUT.items()},
+            "number_of_frames": int(header.number("NumberOfFrames") or 1),
+            "samples_per_pixel": 1,
+            "photometric_interpretation": "MONOCHROME2",
+            "pixel_keyword": "PixelData",
         }
+        plugin = _DECODERS.get(decoder.UID, "")
         with refusing_damage(header.path):
             values, _ = decoder.as_array(
-                header.raw(PIXEL_DATA),
-                index=self.frame or 0,
-                decoding_plugin=_DECODERS.get(decoder.UID, ""),
-                number_of_frames=int(header.number("NumberOfFrames") or 1),
-                samples_per_pixel=1,
-                photometric_interpretation="MONOCHROME2",
-                pixel_keyword="PixelData",
-                **layout,
+                header.raw(PIXEL_DATA), index=self.frame or 0, decoding_plugin=plugin, **layout
             )
         return values
 

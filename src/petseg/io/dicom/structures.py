@@ -25,7 +25,7 @@ def read_structures(path: Path, like: Volume | None, structure: str | None) -> V
             if seg.holds_only_lesions(header) and not structure
             else _chosen(names, structure, path)
         )
-        mask = seg.read_seg(header, chosen, like and like.grid)
+        mask = seg.read_seg(header, chosen, like.grid if like else None)
         return mask if like is None else _resampled(mask, like)
     if like is None:
         raise InputError(f"{path} is an RTSTRUCT, which has no voxels of its own. Give an image with it.")

@@ -1,6 +1,7 @@
 """The studies among DICOM files, and the PET and CT to take from each."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class DicomStudy:
         pet = self._pet(given)
         ct = self._ct(pet, given)
         suv, body, inputs = read_suv(self._stack(pet), given)
-        return Study(suv, ct and self._stack(ct).rescaled(), body=body, suv_inputs=inputs)
+        return Study(suv, self._stack(ct).rescaled() if ct else None, body=body, suv_inputs=inputs)
 
     def pet_stack(self, given: Given) -> Stack:
         return self._stack(self._pet(given))
@@ -115,7 +116,7 @@ def _truth(series: list[Series]) -> Path | None:
 
 def _named(candidates: list[Series], choice: str) -> list[Series]:
     """The closest kind of match counts, so that "PET WB" does not also name "PET WB 2"."""
-    wanted = choice.casefold()
+    wanted = re.sub(r"^(\d+)\.0+$", r"\1", choice.casefold())  # as TCIA's folders and pandas write numbers
     return [one for one in candidates if wanted in (one.number, one.uid, one.description.casefold())] or [
         one for one in candidates if wanted in one.description.casefold() and not wanted.isdigit()
     ]

@@ -97,5 +97,6 @@ def _reference(one: Slice) -> Dataset:
 
 def _item(**attributes: object) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item

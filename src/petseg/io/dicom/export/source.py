@@ -14,6 +14,7 @@ LABEL = "Tumour"
 RED = (255, 64, 64)
 
 _DATE = r"\d{4}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_TRIAL_SUBJECT = slice(0x0012_0010, 0x0012_0044)
 _MAY_BE_EMPTY = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "SliceThickness")
 _EMPTY_UNLESS_LIKE = {
     "PatientSex": "[MFO]",
@@ -44,6 +45,8 @@ def source_image(stack: Stack, index: int) -> Dataset:
         setattr(dataset, keyword, first.text(keyword) or stand_in)
     if "ImageOrientationPatient" in dataset:  # the slices may differ in rounding
         dataset.ImageOrientationPatient = first.text("ImageOrientationPatient")
+    if not (first.text("ClinicalTrialSponsorName") and first.text("ClinicalTrialProtocolID")):
+        del dataset[_TRIAL_SUBJECT]  # the rest of this module is invalid without them
     for keyword in _MAY_BE_EMPTY:
         dataset.setdefault(keyword, "")
     for keyword, pattern in _EMPTY_UNLESS_LIKE.items():
