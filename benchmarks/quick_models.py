@@ -92,7 +92,7 @@ def _train(recipe: QuickModel, run: Path) -> Path:
 
 
 def _case(seed, recipe, card):
-    """The network's channels, the truth, and where patches are centred: on lesions, hot organs, or anywhere."""
+    """The channels, the truth, and where patches are centred: on lesions, hot organs, or anywhere."""
     phantom = make_phantom(
         seed,
         spacing_mm=recipe.spacing_mm,
