@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Count = Annotated[int, Field(ge=1, le=4096)]
 Triple = tuple[Count, Count, Count]
-Patches = Annotated[Count, Field(multiple_of=16)]
+UNETR_PATCH = 16
+Patches = Annotated[Count, Field(multiple_of=UNETR_PATCH)]
 
 
 class Strict(BaseModel):

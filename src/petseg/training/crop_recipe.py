@@ -59,7 +59,7 @@ class CropRecipe(CrossValidatedRecipe):
         card = self.card(run)
         self.refuse_unfit_start(run, card.network, [channel.source for channel in card.channels])
 
-    def prepare(self, cases: Sequence[Case], run: Run) -> None:
+    def prepare(self, folds: Sequence[Fold], run: Run) -> None:
         card = self.card(run)
 
         def store(case: Case) -> None:
@@ -67,19 +67,20 @@ class CropRecipe(CrossValidatedRecipe):
             truths = self.truths(outlined)[: len(card.heads)]
             store_case(outlined.study, truths, self.lesions(outlined), card, _stored(case, run))
 
-        for_each(store, [case for case in cases if not _stored(case, run).exists()])
+        for_each(store, [case for case in folds[0].cases if not _stored(case, run).exists()])
+        for fold in folds:
+            if not self._crops(fold.training, card, run).with_lesions:
+                raise InputError(
+                    f"No training case of fold {fold.name} has a lesion that {self.name} learns from. "
+                    "Add such cases to the data, and train in a new folder."
+                )
+
+    def _crops(self, cases: Sequence[Case], card: Card, run: Run) -> Crops:
+        return Crops([_stored(case, run) for case in cases], card, self.augmentation)
 
     def fit(self, fold: Fold, run: Run) -> None:
         card = Card(**dict(self.card(run)) | self.credits(fold, run) | {"folds": (fold.name,), "scores": ""})
-        crops, held_out = (
-            Crops([_stored(case, run) for case in cases], card, self.augmentation)
-            for cases in (fold.training, fold.held_out)
-        )
-        if not crops.with_lesions:
-            raise InputError(
-                f"No training case of fold {fold.name} has a lesion that {self.name} learns from. "
-                "Add such cases to the data, and train in a new folder."
-            )
+        crops, held_out = self._crops(fold.training, card, run), self._crops(fold.held_out, card, run)
         network = self.network_for(card, fold, run)
         fit(
             network,

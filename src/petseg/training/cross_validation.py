@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 from pydantic import Field
+from torch import OutOfMemoryError
 
 from petseg.errors import InputError
 from petseg.evaluation.evaluate import evaluate
@@ -25,7 +26,8 @@ from petseg.models.model import Model, Weights
 from petseg.networks.specs import NetworkSpec
 from petseg.training.curves import CURVES_FILE, plot_curves
 from petseg.training.folds import held_out_cases
-from petseg.training.outlined import Outlined, faults_in, refuse
+from petseg.training.loop import training_device
+from petseg.training.outlined import Outlined, faults_in, fingerprint, refuse
 from petseg.training.recipe import MODEL_FOLDER, Recipe, Run
 from petseg.training.train import exclusively, record_once
 
@@ -44,6 +46,10 @@ class Fold:
     @property
     def name(self) -> str:
         return str(self.number) if self.held_out else "all"
+
+    @property
+    def cases(self) -> list[Case]:
+        return self.training + self.held_out
 
     @property
     def model_folder(self) -> Path:
@@ -69,7 +75,7 @@ class CrossValidatedRecipe(Recipe):
         """Refuse what would fail later, the cases apart."""
 
     @abstractmethod
-    def prepare(self, cases: Sequence[Case], run: Run) -> None:
+    def prepare(self, folds: Sequence[Fold], run: Run) -> None:
         """Write what the folds learn from, as far as it is not there yet."""
 
     @abstractmethod
@@ -80,8 +86,6 @@ class CrossValidatedRecipe(Recipe):
         return evaluate(engine.predict(case.study).masks[0], case.truth).metrics()
 
     def train(self, run: Run) -> Model:
-        from petseg.training.loop import training_device
-
         training_device(run.device)
         self.check(run)
         if run.fold is not None and not 0 <= run.fold < self.folds:
@@ -89,7 +93,7 @@ class CrossValidatedRecipe(Recipe):
         cases = [case for case in find_cases(run.data, skip=run.folder) if case.name not in self.exclude]
         with FileLock(run.folder / ".shared.lock"):
             folds = self._checked_folds(cases, run)
-            self.prepare(cases, run)
+            self.prepare(folds, run)
         chosen = folds if run.fold is None else [folds[run.fold]]
         for earlier, fold in enumerate(chosen):
             with exclusively(fold.folder):
@@ -102,7 +106,7 @@ class CrossValidatedRecipe(Recipe):
 
     def credits(self, fold: Fold, run: Run) -> dict[str, str]:
         """The card's texts. What a model learnt from, and its terms, pass to those that start from it."""
-        data = self.trained_on or f"{len(fold.training) + len(fold.held_out)} outlined cases"
+        data = self.trained_on or f"{len(fold.cases)} outlined cases"
         start = run.start and run.start.card
         return {
             "name": self.name,
@@ -130,8 +134,8 @@ class CrossValidatedRecipe(Recipe):
                 )
             refuse(faults, run.data)
         names = held_out_cases(patients, self.folds, self.seed) if self.folds > 1 else [[]]
-        facts = {"format": 1, "cases": sorted(patients), "held_out": names}
-        record_once(run.folder / FOLDS_FILE, facts, "other cases")
+        facts = {"format": 1, "held_out": names, "cases": {case.name: fingerprint(case) for case in cases}}
+        record_once(run.folder / FOLDS_FILE, facts, "other cases or labels")
         return [
             Fold(
                 number,
@@ -144,7 +148,13 @@ class CrossValidatedRecipe(Recipe):
 
     def _finish_fold(self, fold: Fold, run: Run) -> None:
         if not fold.model_folder.exists():
-            self.fit(fold, run)
+            try:
+                self.fit(fold, run)
+            except OutOfMemoryError:
+                raise InputError(
+                    f"The GPU has too little free memory for {self.name}. Free it and run this again, "
+                    "or train with a smaller window or batch_size in a new folder."
+                ) from None
         if not (fold.folder / _SCORES_FILE).exists():
             engine = Engine(Model.read(fold.model_folder), Settings(device=run.device))
             scores = {case.name: self.score(engine, Outlined.read(case)) for case in fold.held_out}

@@ -46,6 +46,15 @@ def truth_of(case: Case, like: Volume) -> Volume:
     return read_mask(case.truth, like=like)
 
 
+def fingerprint(case: Case) -> str:
+    """Changes with a label's content or an image's size, but not when the files are moved or copied."""
+    labels = [case.truth, _ct_truth_beside(case.truth)] if case.truth else []
+    sizes = sorted(file.stat().st_size for file in case.files)
+    return sha256(
+        b"".join([str(sizes).encode(), *(path.read_bytes() for path in labels if path)])
+    ).hexdigest()
+
+
 def needs_ct(card: Card) -> bool:
     return any(channel.source == "ct" and not channel.optional for channel in card.channels)
 
@@ -87,8 +96,8 @@ def _inspect(case: Case, with_ct: bool) -> str | tuple[bytes, bool]:
 
 def _ct_truth_beside(truth: Path) -> Path | None:
     stem = f"{image_stem(truth)}_ct".casefold()
-    images = filter(image_suffix, sorted(truth.parent.iterdir()))
-    return next((path for path in images if image_stem(path).casefold() == stem), None)
+    candidates = filter(image_suffix, sorted(truth.parent.glob("*_[cC][tT].*")))
+    return next((path for path in candidates if image_stem(path).casefold() == stem), None)
 
 
 def _read_ct_truth(path: Path, study: Study) -> Volume:

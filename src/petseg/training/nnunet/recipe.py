@@ -6,14 +6,13 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from petseg.errors import require_extra
-from petseg.io.cases import Case
 from petseg.models.card import Millimetres
-from petseg.networks.specs import Count, Triple, UnetrSize, UnetrSpec, UNetSpec
+from petseg.networks.specs import UNETR_PATCH, Count, Triple, UnetrSize, UnetrSpec, UNetSpec
 from petseg.training.cross_validation import CrossValidatedRecipe, Fold
 from petseg.training.recipe import Run
 
 SOURCES = ("pet", "ct")
-VOXEL_ORDER = "LAS"  # autoPET's, so that nnU-Net's own predictor can run the result on autoPET's files
+VOXEL_ORDER = "LAS"  # autoPET's, which nnU-Net's own predictor would meet
 
 
 class NnUNetRecipe(CrossValidatedRecipe):
@@ -39,9 +38,11 @@ class NnUNetRecipe(CrossValidatedRecipe):
 
     @model_validator(mode="after")
     def _window_fits(self) -> Self:
-        multiple = 16 if self.unetr else self.network.window_multiple[0]
-        if any(side % multiple for side in self.window) or max(self.window) == multiple:
-            raise ValueError(f"the sides of window must be multiples of {multiple}, and one of them larger")
+        multiple = UNETR_PATCH if self.unetr else self.network.window_multiple[0]
+        if any(side % multiple for side in self.window):
+            raise ValueError(f"the sides of window must be multiples of {multiple}")
+        if not self.unetr and max(self.window) == multiple:
+            raise ValueError("instance norm needs a larger window")
         return self
 
     def needs_ct(self, run: Run) -> bool:
@@ -53,10 +54,10 @@ class NnUNetRecipe(CrossValidatedRecipe):
             require_extra("monai", "monai")
         self.refuse_unfit_start(run, self.network, SOURCES)
 
-    def prepare(self, cases: Sequence[Case], run: Run) -> None:
+    def prepare(self, folds: Sequence[Fold], run: Run) -> None:
         from petseg.training.nnunet.preprocessing import preprocess
 
-        preprocess(self, cases, run.folder)
+        preprocess(self, folds[0].cases, run.folder)
 
     def fit(self, fold: Fold, run: Run) -> None:
         from petseg.training.nnunet.export import export

@@ -144,3 +144,7 @@ class RecipeTrainer(nnUNetTrainer):
     def save_checkpoint(self, filename: str) -> None:
         with atomically(Path(filename)) as draft:
             super().save_checkpoint(str(draft))
+
+
+# Checkpoints name their trainer, and nnU-Net's predictor looks it up. Its own builds the same U-Net.
+RecipeTrainer.__name__ = nnUNetTrainer.__name__
