@@ -1,145 +1,106 @@
 """Clicks and scribbles for a model that cannot see them: its mask is edited where a stroke contradicts it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable
 
 import numpy as np
-from scipy import ndimage
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
-from skimage.segmentation import watershed
 
 from petseg.delineation.delineate import outline_at
 from petseg.delineation.site import NoOutlineError, box_under, components_touching, placed, widened
-from petseg.grid import Array, Box, Grid, bounding_box
-from petseg.study import Study, VoxelIndex
+from petseg.delineation.strokes import GROWTH, false_tumour, missed_tumour, strokes_of
+from petseg.grid import Array, Box, within
+from petseg.study import Clicks, Study, VoxelIndex
 from petseg.volume import Volume
 
-Outlines = dict[VoxelIndex, Volume | None]
-"""The lesions outlined so far in one study, by the voxel clicked."""
+_RIM_MM = 6.0
+"""A tumour stroke that stays this near the mask moves its edge. Any other points at a lesion to outline."""
+_SEARCH_MM = 40.0
 
-K = dict(
-    reach0=8.0,
-    add_len=1.0,
-    add_rad=0.0,
-    add_level=0.9,
-    add_shell=2.0,
-    cover=0.5,
-    cut_len=1.0,
-    cut_rad=0.0,
-    cut_level=1.1,
-    cut_shell=2.0,
-    core=0.7,
-    deep=0.7,
-)
+Edit = Callable[[Volume, Array, Array, Array], Array]
 
 
-def apply_clicks(study: Study, mask: Volume, outlines: Outlines | None = None) -> Volume:
+def apply_clicks(study: Study, mask: Volume) -> Volume:
     """A copy of the mask that holds every tumour click of the study, and no background click."""
-    array = np.array(mask.array, np.uint8, order="C")
-    tumor, background = (
-        np.reshape(points, (-1, 3))[:, ::-1].astype(int)
-        for points in (study.clicks.tumor, study.clicks.background)
-    )
-    outlines = {} if outlines is None else outlines
-    for stroke in _strokes(tumor):
-        _add(study, array, stroke, background, outlines)
-    for stroke in _strokes(background):
-        _remove(study.pet, array, stroke, tumor)
-    array[*tumor.T] = 1
-    return mask.with_array(array)
+    return Corrector(study).apply(study.clicks, mask)
 
 
-def _strokes(points: Array) -> list[Array]:
-    if not len(points):
-        return []
-    tree = KDTree(points)
-    count, labels = connected_components(tree.sparse_distance_matrix(tree, 1, p=np.inf), directed=False)
-    return [points[labels == label] for label in range(count)]
+class Corrector:
+    """Remembers each stroke's edit to one study, so that a longer list costs only what is new in it."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._grid = study, study.pet.grid
+        self._outlines: dict[VoxelIndex, tuple[Box, Array] | None] = {}
+        self._edits: dict[Hashable, Array] = {}
+
+    def apply(self, clicks: Clicks, mask: Volume) -> Volume:
+        array = np.not_equal(mask.array, 0, order="C")
+        tumor, background = _indices(clicks.tumor), _indices(clicks.background)
+        # Additions first: a background click may be the answer to one, while cuts spare tumour clicks anyway.
+        for stroke in strokes_of(tumor):
+            self._add_lesion(array, stroke[~array[*stroke.T]])
+            self._grow(array, stroke[~array[*stroke.T]], background)
+        for stroke in strokes_of(background):
+            self._cut(array, stroke[array[*stroke.T]], tumor)
+        return mask.with_array(array.view(np.uint8))
+
+    def _add_lesion(self, mask: Array, missed: Array) -> None:
+        if all(mask[self._around(point[None], _RIM_MM)].any() for point in missed):
+            return
+        z, y, x = missed[self._study.pet.array[*missed.T].argmax()].tolist()
+        if outline := self._outline((x, y, z)):
+            box, lesion = outline
+            if np.count_nonzero(lesion & _marked(missed, box)) >= len(missed) / 2:
+                mask[box] |= lesion
+
+    def _grow(self, mask: Array, missed: Array, background: Array) -> None:
+        if len(missed):
+            box = self._around(missed, GROWTH.reach_mm(missed, self._grid))
+            mask[box] |= self._edit(missed_tumour, box, ~mask[box], missed, background)
+
+    def _cut(self, mask: Array, wrong: Array, tumor: Array) -> None:
+        if len(wrong):
+            box, lesion = self._lesion_under(mask, wrong)
+            mask[box] &= ~self._edit(false_tumour, box, lesion, wrong, tumor)
+
+    def _outline(self, at: VoxelIndex) -> tuple[Box, Array] | None:
+        if at not in self._outlines:
+            try:
+                lesion = outline_at(self._study, at).mask
+                box = box_under(lesion.grid, self._grid)
+                self._outlines[at] = box, placed(lesion, self._grid.cropped(box)).array
+            except NoOutlineError:  # the click still counts, and gets a small patch
+                self._outlines[at] = None
+        return self._outlines[at]
+
+    def _edit(self, edit: Edit, box: Box, side: Array, stroke: Array, others: Array) -> Array:
+        marks = side, _marked(stroke, box), _marked(others, box)
+        key = edit, str(box), np.packbits(marks).tobytes()
+        if key not in self._edits:
+            self._edits[key] = edit(self._study.pet.cropped(box), *marks)
+        return self._edits[key]
+
+    def _lesion_under(self, mask: Array, stroke: Array) -> tuple[Box, Array]:
+        """The lesions that a stroke touches, with a voxel to spare. The search widens only as they do."""
+        found = stroke
+        while True:
+            search = self._around(found, _SEARCH_MM)
+            lesion = components_touching(mask[search], _marked(stroke, search))
+            earlier, found = found, np.argwhere(lesion) + [side.start for side in search]
+            if len(found) == len(earlier):
+                box = self._around(found, min(self._grid.spacing_mm))
+                return box, lesion[within(box, search)]
+
+    def _around(self, points: Array, margin_mm: float) -> Box:
+        tight = tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
+        return widened(tight, margin_mm, self._grid)
 
 
-def _box_of(points):
-    return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
+def _indices(clicks: tuple[VoxelIndex, ...]) -> Array:
+    return np.array(clicks, int).reshape(-1, 3)[:, ::-1]
 
 
-def _marked(points, box):
-    low, high = np.array([(s.start, s.stop) for s in box]).T
-    array = np.zeros(high - low, bool)
-    array[*(points[((points >= low) & (points < high)).all(axis=1)] - low).T] = True
-    return array
-
-
-def _dist(mask, grid):
-    return (
-        ndimage.distance_transform_edt(~mask, grid.spacing_mm) if mask.any() else np.full(mask.shape, np.inf)
-    )
-
-
-def _length(stroke, grid):
-    return float(np.linalg.norm(np.ptp(stroke, axis=0) * grid.spacing_mm))
-
-
-def _add(study, mask, stroke, background, outlines):
-    pet = study.pet
-    missed = stroke[mask[*stroke.T] == 0]
-    if not len(missed):
-        return
-    at = tuple(missed[pet.array[*missed.T].argmax()][::-1].tolist())
-    if at not in outlines:
-        try:
-            found = outline_at(study, at).mask
-            outlines[at] = placed(found, pet.grid.cropped(box_under(found.grid, pet.grid)))
-        except NoOutlineError:
-            outlines[at] = None
-    if lesion := outlines[at]:
-        box = box_under(lesion.grid, pet.grid)
-        if (lesion.array & _marked(missed, box)).sum() >= K["cover"] * len(missed):
-            mask[box] |= lesion.array
-            missed = stroke[mask[*stroke.T] == 0]
-            if not len(missed):
-                return
-    reach = max(K["reach0"], K["add_len"] * _length(missed, pet.grid))
-    box = widened(_box_of(missed), reach, pet.grid)
-    suv, seeds, inside = pet.array[box], _marked(missed, box), mask[box] > 0
-    near, gap = _dist(seeds, pet.grid), _dist(inside, pet.grid)
-    like = (
-        (suv >= K["add_level"] * np.median(suv[seeds]))
-        & (near <= reach)
-        & (gap <= K["add_shell"] * np.median(gap[seeds]))
-    )
-    like &= near < _dist(_marked(background, box), pet.grid)
-    mask[box] |= components_touching(like & ~inside | seeds, seeds)
-
-
-def _remove(pet, mask, stroke, tumor):
-    wrong = stroke[mask[*stroke.T] > 0]
-    if not len(wrong):
-        return
-    margin = 40
-    while True:
-        box = widened(_box_of(wrong), margin, pet.grid)
-        lesion = components_touching(mask[box] > 0, _marked(wrong, box))
-        tight = tuple(slice(o.start + s.start, o.start + s.stop) for o, s in zip(box, bounding_box(lesion)))
-        if all(a.start >= b.start and a.stop <= b.stop for a, b in zip(widened(tight, 1, pet.grid), box)):
-            break
-        margin *= 2
-    box = widened(tight, 1, pet.grid)
-    suv, seeds, kept = pet.array[box], _marked(wrong, box), _marked(tumor, box)
-    lesion = components_touching(mask[box] > 0, seeds)
-    kept &= lesion
-    depth = _dist(~lesion, pet.grid)
-    if not kept.any() and (
-        suv[seeds].max() >= K["core"] * suv[lesion].max() or depth[seeds].max() >= K["deep"] * depth.max()
-    ):
-        mask[box][lesion] = 0
-        return
-    reach = max(K["reach0"], K["cut_len"] * _length(wrong, pet.grid))
-    near = _dist(seeds, pet.grid)
-    like = (
-        lesion
-        & (suv <= K["cut_level"] * np.median(suv[seeds]))
-        & (near <= reach)
-        & (depth <= K["cut_shell"] * np.median(depth[seeds]))
-    )
-    like &= near < _dist(kept, pet.grid)
-    mask[box][components_touching(like | seeds, seeds)] = 0
+def _marked(points: Array, box: Box) -> Array:
+    """The points that lie in a box, as a mask of its size."""
+    starts, stops = np.transpose([(side.start, side.stop) for side in box])
+    marks = np.zeros(stops - starts, bool)
+    marks[*(points[((points >= starts) & (points < stops)).all(axis=1)] - starts).T] = True
+    return marks

@@ -40,12 +40,12 @@ def _stroke_through(error: Array, strategy: Strategy) -> tuple[VoxelIndex, ...]:
 
 def _largest_patch(plane: Array) -> Array:
     labels = cc3d.connected_components(plane, connectivity=8)
-    return labels == np.bincount(labels[plane]).argmax()
+    return labels == np.bincount(labels[plane], minlength=2)[1:].argmax() + 1
 
 
 def _centerline(patch: Array) -> Array:
     """Along the skeleton between its farthest points. A patch too small for that is filled."""
-    skeleton = skeletonize(patch)
+    skeleton = _largest_patch(skeletonize(patch))
     points = np.argwhere(skeleton)
     if len(points) < 2:
         return np.argwhere(patch)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from petseg.delineation.corrections import Outlines, apply_clicks
+from petseg.delineation.corrections import Corrector
 from petseg.io.clicks import ClicksLike, read_clicks
 from petseg.models.store import DEFAULT_MODEL
 from petseg.segmentation import ModelLike, Segmenter
@@ -31,7 +31,7 @@ class Session:
         self._network_sees_clicks = self._segmenter.model.card.takes_clicks
         seen = study.clicks if self._network_sees_clicks else Clicks()
         self._segmentation = self._segmenter.run(replace(study, clicks=seen), started=started)
-        self._outlines: Outlines = {}
+        self._corrector = Corrector(study)
         self._earlier: list[Clicks] = []
         self.clicks, self.mask = seen, self._segmentation.mask
         self._show(study.clicks)
@@ -68,10 +68,9 @@ class Session:
     def _show(self, clicks: Clicks) -> None:
         if clicks == self.clicks:
             return
-        study = replace(self.study, clicks=clicks)
         if self._network_sees_clicks:
-            self._segmentation = self._segmenter.run(study)
+            self._segmentation = self._segmenter.run(replace(self.study, clicks=clicks))
             self.mask = self._segmentation.mask
         else:
-            self.mask = apply_clicks(study, self._segmentation.mask, self._outlines)
+            self.mask = self._corrector.apply(clicks, self._segmentation.mask)
         self.clicks = clicks
