@@ -18,7 +18,7 @@ ORGAN_CELL = 4
 """The network names one organ for each cube of this many voxels a side."""
 _POOL = 24
 _PSMA_SHARE = 0.27
-_REAL_SHARE = 0.07
+_REAL_SHARE = 0.08
 _CT_SHARE = 0.55
 
 

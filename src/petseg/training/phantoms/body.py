@@ -12,7 +12,7 @@ from petseg.training.phantoms.canvas import Canvas
 from petseg.training.phantoms.chest import paint_heart, paint_lungs
 from petseg.training.phantoms.fields import Floats
 from petseg.training.phantoms.head import head_outline, head_sketch, paint_head
-from petseg.training.phantoms.outline import draw_pose, paint_outline
+from petseg.training.phantoms.outline import Pose, draw_pose, paint_outline
 from petseg.training.phantoms.pitfalls import paint_couch, paint_pitfalls
 from petseg.training.phantoms.sites import Site, find_sites, points_in
 from petseg.training.phantoms.skeleton import paint_skeleton, paint_vessels
@@ -51,7 +51,8 @@ def make_body(
         bounds[0, 0] = _FEET_MM
     canvas, anatomy = Canvas(rng, tracer, bounds, voxel_mm), Anatomy(rng, organ_map)
     body, head = Sketch(canvas, anatomy.place), head_sketch(canvas, anatomy)
-    _paint(body, head, anatomy)
+    pose = draw_pose(rng, anatomy)
+    _paint(body, head, anatomy, pose)
     organs = {organ: points_in(body, organ) for organ in Organ if organ > Organ.LESION}
     return Body(
         tracer,
@@ -59,14 +60,13 @@ def make_body(
         canvas.suv.reshape(canvas.shape),
         canvas.hu.reshape(canvas.shape) - AIR_HU,
         canvas.labels.reshape(canvas.shape),
-        {site: at - bounds[0] for site, at in find_sites(body, head, anatomy).items()},
+        {site: at - bounds[0] for site, at in find_sites(body, head, anatomy, pose).items()},
         {organ: at - bounds[0] for organ, at in organs.items() if len(at)},
     )
 
 
-def _paint(body: Sketch, head: Sketch, anatomy: Anatomy) -> None:
+def _paint(body: Sketch, head: Sketch, anatomy: Anatomy, pose: Pose) -> None:
     """Later structures cover earlier ones, so those that real maps place come last."""
-    pose = draw_pose(body.canvas.rng, anatomy)
     paint_outline(body, anatomy, pose, head_outline(head))
     paint_gut(body)
     paint_skeleton(body, pose)

@@ -21,7 +21,7 @@ _PAIRED = [  # tissue, centre on the left, radii
     (Tissue.GAS, (14, -78, 25), (14, 15, 11)),
     (Tissue.PAROTID, (-10, -18, 57), (24, 15, 11)),
     (Tissue.PAROTID, (-14, -20, 44), (13, 8, 11)),
-    (Tissue.SUBMANDIBULAR, (-58, -46, 31), (15, 13, 10)),
+    (Tissue.SUBMANDIBULAR, (-56, -46, 31), (17, 13, 10)),
     (Tissue.SUBLINGUAL, (-52, -82, 12), (8, 14, 5)),
     (Tissue.TONSIL, (-28, -41, 16), (13, 7, 7)),
 ]
@@ -38,7 +38,7 @@ _MIDLINE = [  # tissue, centre, radii, gain
 
 def head_sketch(canvas: Canvas, anatomy: Anatomy) -> Sketch:
     """A sketch in the head's own frame, which nods and turns on the neck."""
-    nod, turn = canvas.rng.normal(0, (0.13, 0.05))
+    nod, turn = canvas.rng.normal(0, (0.17, 0.06))
     cos, sin = np.cos(nod), np.sin(nod)
     frame = np.array([(cos, sin, 0), (-sin, cos, turn), (0, -turn, 1)])
     frame = frame * canvas.rng.uniform(0.92, 1.08, 3)
@@ -70,7 +70,8 @@ def paint_head(head: Sketch, body: Sketch, anatomy: Anatomy) -> None:
     canvas.paint(head.tubes([(-24, -60, 27), (-26, -92, 22), (-26, -104, 0)], 7), Tissue.TEETH)
     canvas.paint(head.tubes([(28, -35, 62), (22, -80, 52), (-3, -95, 8)], 5), Tissue.BONE)
     for tissue, centre, radii in _PAIRED:
-        canvas.paint(head.blobs(centre, radii), tissue, mottle=0.1, patchiness=0.1)
+        pair = head.blobs(rng.normal(centre, (3, 3, 1.5)), radii)
+        canvas.paint(pair, tissue, mottle=0.1, patchiness=0.1)
     for tissue, centre, radii, gain in _MIDLINE:
         canvas.paint(head.blob(centre, radii), tissue, gain=gain * rng.uniform(0.7, 1.2))
     for insertion in [(46, -86, 20), (46, -84, 44), (35, -84, 31)]:

@@ -67,7 +67,7 @@ def _lobed_depth(rng: Generator, offsets_mm: list[Floats], radius_mm: float) -> 
 
 
 def _uptake(rng: Generator, depth_mm: Floats, lesion: Lesion, spacing_mm: Floats) -> Floats:
-    grain = rng.uniform(9, 12 + lesion.radius_mm / 2) / spacing_mm
+    grain = log_uniform(rng, 8, 12 + lesion.radius_mm / 2) / spacing_mm
     unevenness = smooth_noise(rng, depth_mm.shape, grain)
     uptake = lesion.suv * np.exp(unevenness * rng.uniform(0.08, 0.45))
     if rng.random() < 0.45:  # fades towards the edge
@@ -119,4 +119,4 @@ def draw_uptake(rng: Generator, radius_mm: float, *, psma: bool) -> float:
     """A lesion's mean SUV before blur."""
     if psma:
         return log_uniform(rng, 4, 60, 1.2)
-    return log_uniform(rng, 1.8 if radius_mm > _LARGE_RADIUS_MM else 3.5, 24)
+    return log_uniform(rng, 1.6, 20, 1.4) if radius_mm > _LARGE_RADIUS_MM else log_uniform(rng, 3.5, 24)

@@ -51,5 +51,5 @@ def graft(rng: Generator, scene: Scene, tumour: RealTumour, lesion: Lesion, fwhm
     step_mm = scene.spacing_mm / zoom * rng.choice([-1, 1], 3)
     off_centre = np.array([(side.start + side.stop - 1) / 2 for side in box]) - lesion.centre_voxel
     positions = View(tumour.centre_mm + off_centre * step_mm, shape, step_mm).positions(tumour.voxel_mm)
-    uptake = resample(tumour.suv, positions) * log_uniform(rng, 0.7, 2) + 0.01
+    uptake = resample(tumour.suv, positions) * log_uniform(rng, 0.6, 1.6) + 0.01
     implant(rng, scene, box, resample(tumour.cover, positions), uptake, fwhm_mm)

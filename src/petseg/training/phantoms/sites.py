@@ -4,10 +4,12 @@ from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from petseg.training.phantoms.anatomy import SIDES, Anatomy
 from petseg.training.phantoms.fields import Floats
+from petseg.training.phantoms.outline import Pose
 from petseg.training.phantoms.sketch import Sketch
 from petseg.training.phantoms.tissues import Organ
 
@@ -37,7 +39,8 @@ class Site(Enum):
     PROSTATE = Growth(0.3, 14, (5, 17))
     VISCERA = Growth(5, 0, (9, 30))
     SOFT_TISSUE = Growth(6, 1, (4.5, 30))
-    MASS = Growth(8, 0, (20, 65))
+    MASS = Growth(6, 0, (20, 65))
+    LIMB_MASS = Growth(9, 0, (22, 62))
     AS_IN_PATIENT = Growth(12, 18, (4.5, 28), spreads=True)
 
 
@@ -81,7 +84,7 @@ _VISCERA_MM = [  # oesophagus, rectum, pancreas, adrenal, breast, cervix
 ]
 
 
-def find_sites(body: Sketch, head: Sketch, anatomy: Anatomy) -> dict[Site, Floats]:
+def find_sites(body: Sketch, head: Sketch, anatomy: Anatomy, pose: Pose) -> dict[Site, Floats]:
     """Candidate lesion centres for each site, in millimetres."""
     sites = {
         Site.PHARYNX: _along(head, _PHARYNX_MM, 3),
@@ -96,6 +99,7 @@ def find_sites(body: Sketch, head: Sketch, anatomy: Anatomy) -> dict[Site, Float
         Site.BONE: points_in(body, Organ.BONE),
         Site.SOFT_TISSUE: points_in(body, Organ.SOFT_TISSUE),
         Site.MASS: points_in(body, Organ.SOFT_TISSUE),
+        Site.LIMB_MASS: _in_limbs(body.canvas.rng, pose),
         Site.AS_IN_PATIENT: anatomy.lesions_mm,
     }
     return {site: points for site, points in sites.items() if len(points)}
@@ -106,6 +110,14 @@ def points_in(sketch: Sketch, organ: Organ) -> Floats:
     canvas = sketch.canvas
     index = np.flatnonzero(canvas.labels == organ.value)
     return canvas.positions_mm(canvas.rng.choice(index, min(len(index), 4 * _POINTS_PER_SITE)))
+
+
+def _in_limbs(rng: Generator, pose: Pose) -> Floats:
+    """Hips and thighs, and less often shoulders and upper arms."""
+    limbs = rng.choice(np.array(pose.legs_mm * 3 + pose.arms_mm), _POINTS_PER_SITE)
+    points = limbs[:, 0] + rng.uniform(-0.1, 0.65, (_POINTS_PER_SITE, 1)) * (limbs[:, 1] - limbs[:, 0])
+    scattered: Floats = points + rng.normal(0, 25, points.shape)
+    return scattered
 
 
 def _along(sketch: Sketch, left_lines_mm: ArrayLike, scatter_mm: float) -> Floats:

@@ -76,5 +76,6 @@ def _paint_male_organs(sketch: Sketch, anatomy: Anatomy) -> None:
     canvas = sketch.canvas
     canvas.paint(anatomy.organ(canvas, Mapped.PROSTATE), Tissue.PROSTATE, mottle=0.12)
     penis = [(-605, 25, 0), (-595, -55, 0), (-640, -85, 0)]
+    canvas.paint(sketch.blob((-640, -50, 0), (42, 34, 32)), Tissue.GENITALS, gain=0.5, mottle=0.15)
     canvas.paint(sketch.tube(penis, 13, 5), Tissue.GENITALS, gain=0.6)
     canvas.paint(sketch.blobs(canvas.rng.normal((-655, -45, 16), (12, 14, 2)), (22, 16, 14)), Tissue.GENITALS)

@@ -21,7 +21,7 @@ from petseg.training.phantoms.tissues import AIR_HU, Organ
 # How often a window that does not start from a lesion is aimed at each organ.
 _ATTENTION = {
     Organ.BRAIN: 2,
-    Organ.GLAND: 3,
+    Organ.GLAND: 4,
     Organ.HEART: 3,
     Organ.KIDNEY: 2,
     Organ.URETER: 2,
@@ -68,7 +68,7 @@ def real_window(rng: Generator, tumour: RealTumour, shape: tuple[int, ...], voxe
     if rng.random() < 0.5:
         images = {name: getattr(tumour, name).swapaxes(1, 2) for name in ("suv", "density", "cover")}
         tumour = replace(tumour, **images)
-    step_mm = voxel_mm * log_uniform(rng, 0.8, 1.6) * rng.uniform(0.85, 1.15, 3) * rng.choice([-1, 1], 3)
+    step_mm = voxel_mm * log_uniform(rng, 0.75, 1.4) * rng.uniform(0.85, 1.15, 3) * rng.choice([-1, 1], 3)
     centre_mm = tumour.centre_mm + rng.uniform(-0.2, 0.2, 3) * shape * step_mm
     scene = tumour.scene(View(centre_mm, shape, step_mm), np.full(3, voxel_mm))
     pet = scene.suv ** rng.uniform(0.85, 1.15) * log_uniform(rng, 0.75, 1.4)

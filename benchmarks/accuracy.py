@@ -1,0 +1,142 @@
+"""A model's accuracy on real scans that the bundled one never saw, and on fresh phantoms.
+
+PETSEG_DATA=... python benchmarks/accuracy.py [--model NAME] [--only scans tumours pasted phantoms]
+"""
+
+import argparse
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+import petseg
+from petseg.evaluation.evaluate import Evaluation
+from petseg.io.images import read_image
+from petseg.models.store import DEFAULT_MODEL
+from petseg.segmentation import Segmenter
+from petseg.study import Study
+from petseg.training.bundled import PhantomRecipe
+from petseg.training.bundled_data import Sources
+from petseg.training.phantoms import Organ, Scanner, make_phantom
+from petseg.training.phantoms.fields import FWHM_PER_SIGMA, blur, log_uniform, resample
+from petseg.training.phantoms.real_tumours import RealTumour
+from petseg.training.phantoms.scene import View
+from petseg.training.recipe import read_recipe
+from petseg.volume import Volume
+
+SCANS = ("fdg-lung", "fdg-sarcoma", "psma-negative")
+PASTED_ML = (1.0, 100.0)
+PASTED_ROUNDS, PASTED_AT_ONCE = 4, 9
+PHANTOMS = {
+    "FDG, whole body": {},
+    "PSMA, whole body": {"tracer": "psma", "lesion_ml": (0.5, 20)},
+    "FDG, 15 cm of head and neck": {"field_of_view_mm": (150,) * 3, "centre_on": Organ.GLAND, "lesions": 2},
+}
+
+
+def load_case(folder: Path) -> tuple[Study, Volume]:
+    ct = folder / "ct.nii.gz"
+    study = petseg.load(folder / "pet.nii.gz", ct if ct.exists() else None)
+    return study, read_image(folder / "truth.nii.gz")
+
+
+def both_ways(segmenter: Segmenter, study: Study) -> Iterator[tuple[str, Volume]]:
+    yield "PET", segmenter.run(replace(study, ct=None)).mask
+    if study.ct is not None:
+        yield "PET/CT", segmenter.run(study).mask
+
+
+def report(title: str, segmenter: Segmenter, cases: list[tuple[Study, Volume]]) -> None:
+    results: dict[str, list[Evaluation]] = {}
+    for study, truth in cases:
+        for inputs, mask in both_ways(segmenter, study):
+            results.setdefault(inputs, []).append(petseg.evaluate(mask, truth))
+    for inputs, scored in results.items():
+        dsc, fpv_ml, fnv_ml = np.mean([(one.dsc, one.fpv_ml, one.fnv_ml) for one in scored], axis=0)
+        each = f"  ({' '.join(f'{one.dsc:.2f}' for one in scored)})" if len(scored) > 1 else ""
+        print(f"{title:30}{inputs:8}DSC {dsc:.3f}  FPV {fpv_ml:5.1f} ml  FNV {fnv_ml:5.1f} ml{each}")
+
+
+def free_places(study: Study, truth: Volume) -> np.ndarray:
+    """Voxels 15 mm inside the body and 25 mm from any hot organ or known tumour."""
+    spacing = np.array(study.pet.grid.spacing_mm)
+    smooth = blur(study.pet.array, 6 / spacing)
+    inside = ndimage.binary_erosion(smooth > 0.25, iterations=round(15 / spacing.mean()))
+    clear_mm = ndimage.distance_transform_edt((smooth < 3.5) & (truth.array == 0), sampling=spacing)
+    return np.argwhere(inside & (clear_mm > 25))
+
+
+def paste(rng: np.random.Generator, study: Study, tumour: RealTumour, voxel: np.ndarray) -> np.ndarray:
+    """Shrink a tumour, blur it as a scanner would, and write it into the study. Returns its mask."""
+    grid, spacing = study.pet.grid, np.array(study.pet.grid.spacing_mm)
+    zoom = min(1, (log_uniform(rng, *PASTED_ML) * 750 / np.pi) ** (1 / 3) / tumour.radius_mm)
+    off_centre = (np.array(grid.shape) - 1) / 2 - voxel
+    view = View(tumour.centre_mm + off_centre * spacing / zoom, grid.shape, spacing / zoom)
+    positions = view.positions(tumour.voxel_mm)
+    cover, uptake = resample(tumour.cover, positions), resample(tumour.suv * tumour.cover, positions)
+    # Shrinking sharpens the tumour, so give back the blur that it lost.
+    sigma = np.maximum(7 * np.sqrt(1 - zoom**2) / FWHM_PER_SIGMA / spacing, 0.1)
+    study.pet.array[:] += np.maximum(blur(uptake, sigma) - blur(cover, sigma) * study.pet.array, 0)
+    if study.ct is not None:
+        study.ct.array[:] += cover * np.maximum(40 - study.ct.array, 0)
+    return cover > 0.5 * cover.max()
+
+
+def report_pasted(segmenter: Segmenter, scan: Path, tumours: list[RealTumour]) -> None:
+    rng, (original, truth) = np.random.default_rng(0), load_case(scan)
+    pet, places = original.pet, free_places(original, truth)
+    ct = original.ct and original.ct.resampled_to(pet.grid, -1000)
+    found: dict[str, list[bool]] = {}
+    for _ in range(PASTED_ROUNDS):
+        copies = (image and image.with_array(image.array.astype(np.float32)) for image in (pet, ct))
+        study, masks, free = Study(*copies), [], places
+        for number in range(PASTED_AT_ONCE):
+            voxel = rng.choice(free)
+            free = free[np.linalg.norm((free - voxel) * pet.grid.spacing_mm, axis=1) > 70]
+            masks.append(paste(rng, study, tumours[number % len(tumours)], voxel))
+        for inputs, mask in both_ways(segmenter, study):
+            found.setdefault(inputs, []).extend(mask.array[one].any() for one in masks)
+    for inputs, hits in found.items():
+        print(f"{'pasted into ' + scan.name:30}{inputs:8}{sum(hits)} of {len(hits)} found")
+
+
+def phantom_cases(sources: Sources, options: dict, count: int = 8) -> list[tuple[Study, Volume]]:
+    cases = []
+    for seed in range(count):
+        organs = sources.organ_map(options.get("tracer", "fdg"), seed, held_out=True)
+        scanner = Scanner.draw(np.random.default_rng(seed))
+        case = make_phantom(seed, organ_map=organs, scanner=scanner, **options)
+        pet, ct, truth = (Volume.from_array(a, case.spacing_mm) for a in (case.pet, case.ct, case.truth))
+        cases.append((Study(pet, ct), truth))
+    return cases
+
+
+def main() -> None:
+    parts = ("scans", "tumours", "pasted", "phantoms")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments, data, recipe = parser.parse_args(), Path(os.environ["PETSEG_DATA"]), read_recipe("petseg")
+    assert isinstance(recipe, PhantomRecipe)
+    segmenter, sources = Segmenter(arguments.model), Sources(data, recipe.held_out)
+    if "scans" in arguments.only:
+        for scan in SCANS:
+            report(scan, segmenter, [load_case(data / "wholebody" / scan)])
+    if "tumours" in arguments.only:
+        report(
+            "left-out sarcomas", segmenter, [load_case(data / "sarcoma" / name) for name in recipe.held_out]
+        )
+    if "pasted" in arguments.only:
+        tumours = sources.tumours(held_out=True)
+        for scan in SCANS:
+            report_pasted(segmenter, data / "wholebody" / scan, tumours)
+    if "phantoms" in arguments.only:
+        for title, options in PHANTOMS.items():
+            report(title, segmenter, phantom_cases(sources, options))
+
+
+if __name__ == "__main__":
+    main()
