@@ -25,7 +25,7 @@ class Method:
         return import_module(f"petseg.delineation.{self.module}").outline(site, **self.options)
 
 
-DEFAULT_METHOD = "a50"
+DEFAULT_METHOD = "click"
 METHODS = {
     "click": Method("click"),
     # Cui et al., and the methods that they compare with
