@@ -59,7 +59,7 @@ def test_an_unexpected_error_does_not_quote_a_header(segment, tree, monkeypatch)
 
 
 def test_a_researcher_goes_from_a_tree_to_a_corrected_seg(segment, tree, out, tmp_path):
-    low = ("--model", threshold_model(tmp_path / "low", level=2))
+    low = ("--model", threshold_model(tmp_path / "low", level=1.2))
     assert "weight_kg" in segment(*low, folder=tree).err
     (tmp_path / "values.csv").write_text("case,weight_kg\nsecond,80\n")
     options = (*low, "--set-table", tmp_path / "values.csv")
