@@ -1,5 +1,6 @@
 """Clicks and scribbles for a model that cannot see them: its mask is edited where a stroke contradicts it."""
 
+from collections import deque
 from collections.abc import Callable, Hashable
 
 import numpy as np
@@ -34,15 +35,22 @@ class Corrector:
     def apply(self, clicks: Clicks, mask: Volume) -> Volume:
         array = np.not_equal(mask.array, 0, order="C")
         tumor, background = _indices(clicks.tumor), _indices(clicks.background)
-        # Additions first: a background click may be the answer to one, while cuts spare tumour clicks anyway.
-        for stroke in strokes_of(tumor):
-            self._add_lesion(array, stroke[~array[*stroke.T]])
-            self._grow(array, stroke[~array[*stroke.T]], background)
-        for stroke in strokes_of(background):
-            self._cut(array, stroke[array[*stroke.T]], tumor)
+        adding, cutting = deque(strokes_of(tumor)), deque(strokes_of(background))
+        heeded = background[:0]
+        # The two lists do not say how their strokes alternated. A reader draws where the mask is wrong.
+        while adding:
+            if cutting and _urgency(array, cutting[0], True) > _urgency(array, adding[0], False):
+                heeded = np.vstack([heeded, cutting[0]])
+                self._cut(array, cutting.popleft(), tumor)
+            else:
+                self._add_lesion(array, adding[0])
+                self._grow(array, adding.popleft(), heeded)
+        for stroke in (*cutting, *strokes_of(heeded)):  # an outline may have covered an earlier stroke again
+            self._cut(array, stroke, tumor)
         return mask.with_array(array.view(np.uint8))
 
-    def _add_lesion(self, mask: Array, missed: Array) -> None:
+    def _add_lesion(self, mask: Array, stroke: Array) -> None:
+        missed = stroke[~mask[*stroke.T]]
         if all(mask[self._around(point[None], _RIM_MM)].any() for point in missed):
             return
         z, y, x = missed[self._study.pet.array[*missed.T].argmax()].tolist()
@@ -51,13 +59,13 @@ class Corrector:
             if np.count_nonzero(lesion & _marked(missed, box)) >= len(missed) / 2:
                 mask[box] |= lesion
 
-    def _grow(self, mask: Array, missed: Array, background: Array) -> None:
-        if len(missed):
+    def _grow(self, mask: Array, stroke: Array, background: Array) -> None:
+        if len(missed := stroke[~mask[*stroke.T]]):
             box = self._around(missed, GROWTH.reach_mm(missed, self._grid))
             mask[box] |= self._edit(missed_tumour, box, ~mask[box], missed, background)
 
-    def _cut(self, mask: Array, wrong: Array, tumor: Array) -> None:
-        if len(wrong):
+    def _cut(self, mask: Array, stroke: Array, tumor: Array) -> None:
+        if len(wrong := stroke[mask[*stroke.T]]):
             box, lesion = self._lesion_under(mask, wrong)
             mask[box] &= ~self._edit(false_tumour, box, lesion, wrong, tumor)
 
@@ -96,6 +104,11 @@ class Corrector:
 
 def _indices(clicks: tuple[VoxelIndex, ...]) -> Array:
     return np.array(clicks, int).reshape(-1, 3)[:, ::-1]
+
+
+def _urgency(mask: Array, stroke: Array, wrong_value: bool) -> tuple[float, int]:
+    """The share of a stroke that contradicts the mask, and then its length."""
+    return float(np.mean(mask[*stroke.T] == wrong_value)), len(stroke)
 
 
 def _marked(points: Array, box: Box) -> Array:

@@ -13,7 +13,10 @@ from petseg.grid import Array, Grid
 from petseg.volume import Volume
 
 _NEAREST_REACH_MM, _FARTHEST_REACH_MM = 10.0, 60.0
-_CENTRAL = 0.75
+_CORE = 0.75
+"""The mean of a stroke's SUV and depth, each as a share of the lesion's greatest."""
+_SUMMIT = 1.15
+_TINY_SUV = 1e-6
 
 
 @dataclass(frozen=True)
@@ -49,22 +52,31 @@ def missed_tumour(pet: Volume, unmasked: Array, stroke: Array, background: Array
 
 
 def false_tumour(pet: Volume, lesion: Array, stroke: Array, tumor: Array) -> Array:
-    """What to take from a lesion: at its core, all that no tumour click holds; else a piece of its rim."""
+    """What to take from a lesion for a background stroke: at its core the whole hill, else a piece of rim."""
     depth_mm = _depth_mm(lesion, pet.grid)
-    hottest, highest = pet.array[stroke].max(), pet.array[lesion].max()
-    if (
-        hottest >= highest
-        or (hottest / max(highest, 1e-6) + depth_mm[stroke].max() / depth_mm.max()) / 2 >= _CENTRAL
-    ):
-        return watershed(-pet.array, np.where(stroke, 1, 2 * tumor), connectivity=2, mask=lesion) == 1
+    if _is_at_core(pet.array, lesion, depth_mm, stroke):
+        hill = watershed(-pet.array, np.where(stroke, 1, 2 * tumor), connectivity=2, mask=lesion) == 1
+        if _stands_apart(pet.array, lesion & ~hill, hill):
+            return hill
     return _resembling(pet, lesion, depth_mm, stroke, tumor, TRIM)
+
+
+def _is_at_core(suv: Array, lesion: Array, depth_mm: Array, stroke: Array) -> bool:
+    heat = suv[stroke].max() / max(suv[lesion].max(), _TINY_SUV)
+    return heat >= 1 or (heat + depth_mm[stroke].max() / depth_mm.max()) / 2 >= _CORE
+
+
+def _stands_apart(suv: Array, rest: Array, hill: Array) -> bool:
+    """Whether what tumour clicks hold has a summit of its own, and is not just the hill's flank."""
+    border = rest & ndimage.binary_dilation(hill)
+    return not border.any() or suv[rest].max() > _SUMMIT * suv[border].max()
 
 
 def _resembling(
     pet: Volume, side: Array, depth_mm: Array, stroke: Array, others: Array, spread: Spread
 ) -> Array:
     """The voxels on the stroke's side of the edge that are like it, and nearer to it than to `others`."""
-    lowest, highest = np.multiply(spread.suv, max(np.median(pet.array[stroke]), 1e-6))
+    lowest, highest = np.multiply(spread.suv, max(np.median(pet.array[stroke]), _TINY_SUV))
     alike = side & (pet.array >= lowest) & (pet.array <= highest)
     alike &= depth_mm <= spread.depth * np.median(depth_mm[stroke])
     reach_mm = spread.reach_mm(np.argwhere(stroke), pet.grid)

@@ -5,11 +5,11 @@ from itertools import product
 from random import Random
 from typing import Literal
 
-import cc3d
 import numpy as np
+from scipy import ndimage
+from scipy.sparse.csgraph import breadth_first_order
 from scipy.spatial.distance import cdist
 from skimage.draw import line
-from skimage.graph import route_through_array
 from skimage.morphology import skeletonize
 from skimage.segmentation import find_boundaries
 
@@ -39,7 +39,7 @@ def _stroke_through(error: Array, strategy: Strategy) -> tuple[VoxelIndex, ...]:
 
 
 def _largest_patch(plane: Array) -> Array:
-    labels = cc3d.connected_components(plane, connectivity=8)
+    labels = ndimage.label(plane.T, np.ones((3, 3)))[0].T
     return labels == np.bincount(labels[plane], minlength=2)[1:].argmax() + 1
 
 
@@ -49,9 +49,14 @@ def _centerline(patch: Array) -> Array:
     points = np.argwhere(skeleton)
     if len(points) < 2:
         return np.argwhere(patch)
-    ends = np.unravel_index(cdist(points, points).argmax(), (len(points), len(points)))
-    path, _ = route_through_array(np.where(skeleton, 1, -1), *points[list(ends)], geometric=False)
-    return np.array(path[int(0.1 * len(path)) : int(0.9 * len(path))] if len(path) > 10 else path)
+    distances = cdist(points, points)
+    first, last = np.unravel_index(distances.argmax(), distances.shape)
+    _, towards_first = breadth_first_order(distances < 2, first)
+    path = [last]
+    while path[-1] != first:
+        path.append(towards_first[path[-1]])
+    path.reverse()
+    return points[path[int(0.1 * len(path)) : int(0.9 * len(path))] if len(path) > 10 else path]
 
 
 def _boundary(patch: Array) -> Array:
