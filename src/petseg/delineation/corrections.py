@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable
+from functools import cache, partial
 
 import numpy as np
 
 from petseg.delineation.delineate import outline_at
+from petseg.delineation.methods import DEFAULT_METHOD
 from petseg.delineation.site import NoOutlineError, box_under, components_touching, placed, widened
 from petseg.delineation.strokes import GROWTH, false_tumour, missed_tumour, strokes_of
 from petseg.grid import Array, Box, within
@@ -15,6 +17,8 @@ from petseg.volume import Volume
 _RIM_MM = 6.0
 """A tumour stroke that stays this near the mask moves its edge. Any other points at a lesion to outline."""
 _SEARCH_MM = 40.0
+_ORGAN_SUV = 2.0
+_FOCUS_SHARE = 0.1
 
 Edit = Callable[[Volume, Array, Array, Array], Array]
 
@@ -29,7 +33,7 @@ class Corrector:
 
     def __init__(self, study: Study) -> None:
         self._study, self._grid = study, study.pet.grid
-        self._outlines: dict[VoxelIndex, tuple[Box, Array] | None] = {}
+        self._outline = cache(partial(_clicked_lesion, study))
         self._edits: dict[Hashable, Array] = {}
 
     def apply(self, clicks: Clicks, mask: Volume) -> Volume:
@@ -69,16 +73,6 @@ class Corrector:
             box, lesion = self._lesion_under(mask, wrong)
             mask[box] &= ~self._edit(false_tumour, box, lesion, wrong, tumor)
 
-    def _outline(self, at: VoxelIndex) -> tuple[Box, Array] | None:
-        if at not in self._outlines:
-            try:
-                lesion = outline_at(self._study, at).mask
-                box = box_under(lesion.grid, self._grid)
-                self._outlines[at] = box, placed(lesion, self._grid.cropped(box)).array
-            except NoOutlineError:  # the click still counts, and gets a small patch
-                self._outlines[at] = None
-        return self._outlines[at]
-
     def _edit(self, edit: Edit, box: Box, side: Array, stroke: Array, others: Array) -> Array:
         marks = side, _marked(stroke, box), _marked(others, box)
         key = edit, str(box), np.packbits(marks).tobytes()
@@ -100,6 +94,26 @@ class Corrector:
     def _around(self, points: Array, margin_mm: float) -> Box:
         tight = tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
         return widened(tight, margin_mm, self._grid)
+
+
+def _clicked_lesion(study: Study, at: VoxelIndex) -> tuple[Box, Array] | None:
+    """The default method's outline, unless it is an organ in which the click is on a small, hotter focus."""
+    if outline := _outline(study, at, DEFAULT_METHOD):
+        box, lesion = outline
+        if _ORGAN_SUV <= np.median(study.pet.array[box][lesion]) < study.pet.array[at[::-1]]:
+            focus = _outline(study, at, "a50")
+            if focus and focus[1].sum() < _FOCUS_SHARE * lesion.sum():
+                return focus
+    return outline
+
+
+def _outline(study: Study, at: VoxelIndex, method: str) -> tuple[Box, Array] | None:
+    try:
+        lesion = outline_at(study, at, method).mask
+    except NoOutlineError:  # the click still counts, and gets a small patch
+        return None
+    box = box_under(lesion.grid, study.pet.grid)
+    return box, placed(lesion, study.pet.grid.cropped(box)).array
 
 
 def _indices(clicks: tuple[VoxelIndex, ...]) -> Array:
