@@ -8,6 +8,8 @@ from interaction.interaction_support import SHAPE, ball, dice, study_of, volume
 
 from petseg.delineation import corrections
 from petseg.delineation.corrections import Corrector, apply_clicks
+from petseg.delineation.methods import DEFAULT_METHOD
+from petseg.delineation.site import Outline
 from petseg.study import Clicks, Study
 
 LEFT, RIGHT = (14, 24, 20), (42, 24, 20)
@@ -100,3 +102,14 @@ def test_every_click_is_obeyed_and_the_given_mask_is_left_alone(is_tumour, start
     mask = apply_clicks(replace(STUDY, clicks=Clicks(tuple(tumor), tuple(background))), given_mask).array
     assert {at: bool(mask[at[::-1]]) for at in is_tumour} == is_tumour
     assert np.array_equal(given_mask.array, start)
+
+
+def test_a_click_on_a_focus_in_an_organ_adds_the_focus_even_if_the_outline_is_the_organ(monkeypatch):
+    organ, real_outline_at = ball((28, 24, 20), 50), corrections.outline_at
+
+    def outline_at(study, at, method):
+        return Outline(volume(organ)) if method == DEFAULT_METHOD else real_outline_at(study, at, method)
+
+    monkeypatch.setattr(corrections, "outline_at", outline_at)
+    focus = ball((24, 24, 20), 12)
+    assert dice(corrected(BOTH & False, study_of(2 * organ + 8 * focus), tumor=[(24, 24, 20)]), focus) > 0.8

@@ -9,6 +9,7 @@ import petseg
 from petseg.errors import InputError
 from petseg.interaction.session import Session
 from petseg.interaction.simulate import simulate_clicks
+from petseg.io.masks import read_mask
 from petseg.segmentation import Segmenter
 from petseg.study import Clicks
 
@@ -85,3 +86,12 @@ def test_edition_v_leaves_a_case_without_tumour_alone(blind):
 def test_an_edition_without_clicks_is_refused(blind):
     with pytest.raises(InputError, match="III has no clicks"):
         next(simulate_clicks(Session(STUDY, blind), volume(TRUTH), "III"))
+
+
+def test_scribbles_raise_the_bundled_models_mean_dsc_on_real_scans_at_every_step(data):
+    segmenter, curves = Segmenter(), []
+    for name in ("fdg-lung", "fdg-sarcoma"):
+        truth = read_mask(data / "wholebody" / name / "truth.nii.gz")
+        masks = simulate_clicks(Session(petseg.load(data / "wholebody" / name), segmenter), truth)
+        curves.append([petseg.evaluate(mask, truth).dsc for mask in masks])
+    assert (np.diff(np.mean(curves, axis=0)) > 0).all(), curves
