@@ -15,7 +15,8 @@ import numpy as np
 
 from petseg.delineation.learned import shipped
 from petseg.delineation.look import Look, sampled
-from petseg.delineation.site import COLD_SUV, NoOutlineError, Outline, Site, component_at, trimmed
+from petseg.delineation.organs import focus_in_organ
+from petseg.delineation.site import COLD_SUV, NoOutlineError, Outline, Site, component_at, trimmed, volume_ml
 from petseg.grid import Array
 from petseg.inference.backend import Backend, open_backend
 from petseg.models.model import Model
@@ -30,6 +31,7 @@ _SETTLING_LOOKS = 2
 _MIRRORS = ((), (-1, -2), (-1, -3), (-2, -3))
 _CLICK_SLACK_MM = 8.0
 _LEAST_CONTRAST = 1.5
+_MOST_GROWTH_IN_ORGAN = 3.0
 
 
 def outline(site: Site, folder: Path | None = None, folds: tuple[str, ...] = ()) -> Outline:
@@ -58,12 +60,20 @@ def network_on(backend: Backend, folds: tuple[str, ...]) -> Network:
 def outline_by(site: Site, network: Network) -> Outline:
     click_mm = site.pet.grid.to_mm(site.click)
     lesion = _first_sight(site, network)
-    for count in range(_SEARCHING_LOOKS + _SETTLING_LOOKS):
-        look = Look.fitted(lesion, float(_suv_in(site, lesion).max()))
-        look = replace(look, anchor_mm=click_mm) if count < _SEARCHING_LOOKS else look
-        lesion = _seen(site, look, network) or lesion
+    for _ in range(_SEARCHING_LOOKS):
+        lesion = _seen(site, replace(_fitted(site, lesion), anchor_mm=click_mm), network) or lesion
+    focus = focus_in_organ(site, lesion)
+    lesion = focus or lesion
+    for _ in range(_SETTLING_LOOKS):
+        lesion = _seen(site, _fitted(site, lesion), network) or lesion
+    if focus and volume_ml(lesion) > _MOST_GROWTH_IN_ORGAN * volume_ml(focus):
+        lesion = focus
     _refuse_background(site, lesion)
     return Outline(lesion)
+
+
+def _fitted(site: Site, lesion: Volume) -> Look:
+    return Look.fitted(lesion, float(_suv_in(site, lesion).max()))
 
 
 def _first_sight(site: Site, network: Network) -> Volume:

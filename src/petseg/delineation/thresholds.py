@@ -23,7 +23,8 @@ def share_of_peak(share: float, site: Site) -> float:
 
 def background_corrected(site: Site) -> float:
     """Half-way from the background to the peak; the background is a shell around the 70 % contour."""
-    shell_suv = shell_values(site, site.grow(0.7 * site.peak_suv))
+    near, shell = shell_around(site, site.grow(0.7 * site.peak_suv))
+    shell_suv = near.array[shell]
     background_suv = min(float(shell_suv.mean()), site.peak_suv) if shell_suv.size else 0.0
     return (background_suv + site.peak_suv) / 2
 
@@ -66,10 +67,10 @@ def first_guess(site: Site) -> Volume:
     return site.grow(majority(2, site))
 
 
-def shell_values(site: Site, region: Volume) -> Array:
-    """The SUVs about 15 mm outside a region."""
+def shell_around(site: Site, region: Volume) -> tuple[Volume, Array]:
+    """The PET around a region, and its voxels that lie about 15 mm outside."""
     from scipy.ndimage import distance_transform_edt
 
     near = site.around(region, _SHELL_MM[1])
     distance_mm = distance_transform_edt(~placed(region, near.grid).array, near.grid.spacing_mm)
-    return near.array[(distance_mm >= _SHELL_MM[0]) & (distance_mm <= _SHELL_MM[1])]
+    return near, (distance_mm >= _SHELL_MM[0]) & (distance_mm <= _SHELL_MM[1])

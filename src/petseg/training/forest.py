@@ -22,7 +22,7 @@ from petseg.io.outputs import atomically, write_text
 from petseg.models.model import CARD_FILE
 from petseg.training.click.scenes import Scene
 from petseg.training.cross_validation import FOLDS_FILE
-from petseg.training.folds import held_out_cases
+from petseg.training.folds import held_out_cases, patients_of, without
 from petseg.training.outlined import Outlined, faults_in, refuse
 from petseg.training.recipe import Recipe, Run
 from petseg.training.train import record_once
@@ -72,10 +72,10 @@ class ForestRecipe(Recipe):
         return Forest(card, run.model_folder)
 
     def _tumours(self, run: Run) -> tuple[dict[str, Scene], list[list[str]]]:
-        cases = [case for case in find_cases(run.data, skip=run.folder) if case.name not in self.exclude]
+        cases = without(find_cases(run.data, skip=run.folder), self.exclude)
         refuse(faults_in(cases, with_ct=False), run.data)
         scenes = {case.name: scene for case in cases if (scene := largest_lesion(Outlined.read(case)))}
-        patients = {case.name: case.patient for case in cases if case.name in scenes}
+        patients = patients_of([case for case in cases if case.name in scenes], None)
         held_out = held_out_cases(patients, self.folds, self.seed)
         if not all(held_out):
             refuse([f"There are fewer patients with a tumour than the {self.folds} folds."], run.data)

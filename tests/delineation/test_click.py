@@ -1,0 +1,89 @@
+"""The default method, and the recipes of the learned ones."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from delineation.delineation_support import CENTRE, ball, dsc, study_of
+
+import petseg
+from petseg.delineation.methods import Method
+from petseg.delineation.site import NoOutlineError
+from petseg.io.images import write_image
+from petseg.io.masks import read_mask
+from petseg.training.click.batches import Batches
+from petseg.training.click.scenes import focus
+from petseg.training.train import train
+
+
+@pytest.mark.parametrize("radius_mm", [7, 12, 20])
+def test_a_hot_ball_is_outlined_alike_from_its_centre_and_its_rim(radius_mm):
+    study = study_of(1 + 12 * ball(radius_mm))
+    from_centre = petseg.delineate(study, CENTRE)
+    from_rim = petseg.delineate(study, np.add(CENTRE, (radius_mm // 2.5, 0, 0)))
+    assert dsc(from_centre, ball(radius_mm)) > 0.8
+    assert dsc(from_rim, from_centre) > 0.97
+
+
+def test_a_hotter_neighbour_is_left_out():
+    neighbour = ball(12, centre=(34, 20, 18))
+    study = study_of(1 + 7 * ball(10) + 16 * neighbour)
+    mask = petseg.delineate(study, CENTRE)
+    assert dsc(mask, ball(10)) > 0.75
+    assert not mask.array[neighbour].any()
+
+
+@pytest.mark.parametrize(("scan", "voxel"), [("fdg-lung", (44, 49, 35)), ("fdg-sarcoma", (41, 72, 146))])
+def test_a_focus_put_into_a_real_liver_is_outlined_without_the_liver(scan, voxel, data):
+    pet = petseg.load(data / "wholebody" / scan / "pet.nii.gz").pet.turned_to("LPS")
+    axes = zip(np.indices(pet.grid.shape, sparse=True), voxel[::-1], pet.grid.spacing_mm, strict=True)
+    added = 6 * np.exp(-sum(((index - middle) * mm) ** 2 for index, middle, mm in axes) / (2 * 9**2))
+    mask = petseg.delineate(petseg.load(pet.with_array(pet.array + added)), voxel)
+    assert dsc(mask, added > 2.4) > 0.7
+
+
+def test_even_warm_tissue_holds_no_lesion():
+    with pytest.raises(NoOutlineError, match="no lesion stands out"):
+        petseg.delineate(study_of(2.2 + 0 * ball(1), noise=0.08), CENTRE)
+
+
+def test_any_click_in_an_unseen_real_tumour_outlines_it_in_the_whole_scan(data):
+    folder = data / "wholebody" / "fdg-sarcoma"
+    study = petseg.load(folder / "pet.nii.gz")
+    truth = read_mask(folder / "truth.nii.gz", like=study.pet).array
+    voxels = np.argwhere(truth)[np.argsort(study.pet.array[truth > 0])]
+    coldest, middling, hottest = (
+        petseg.delineate(study, voxels[at][::-1]) for at in (0, len(voxels) // 2, -1)
+    )
+    assert dsc(hottest, truth) > 0.8
+    assert min(dsc(coldest, hottest), dsc(middling, hottest)) > 0.95
+
+
+def test_the_default_does_not_import_torch(tmp_path):
+    write_image(study_of(1 + 9 * ball(12)).pet, tmp_path / "pet.nii")
+    code = f"import petseg as p, sys; p.delineate(p.load('pet.nii'), {CENTRE}); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == "False"
+
+
+def test_a_batch_depends_on_its_step_alone():
+    real = [focus(np.random.default_rng(0))]
+    used, fresh = Batches(real, [1]), Batches(real, [1])
+    assert not np.array_equal(used(4)[0], used(5)[0])
+    assert all(map(np.array_equal, used(5), fresh(5)))
+
+
+@pytest.mark.parametrize(
+    ("family", "keys"),
+    [("click", "[trunk]\nsteps = 1\n[fine_tune]\nsteps = 1"), ("forest", "trees = 5")],
+)
+def test_a_recipe_trains_and_cross_validates(family, keys, tmp_path):
+    for radius_mm in (12, 14):
+        study, folder = study_of(1 + 9 * ball(radius_mm)), tmp_path / "data" / f"case-{radius_mm}"
+        write_image(study.pet, folder / "pet.nii")
+        write_image(study.pet.with_array(ball(radius_mm)), folder / "truth.nii")
+    (tmp_path / "short.toml").write_text(f'extends = "{family}"\nfolds = 2\nexclude = []\n{keys}')
+    model = train(tmp_path / "short.toml", tmp_path / "data", tmp_path / "run")
+    assert "Cross-validated on 2 cases" in model.card.scores
+    if family == "forest":
+        assert dsc(petseg.delineate(study, CENTRE, Method(family, {"folder": model.folder})), ball(14)) > 0.85
