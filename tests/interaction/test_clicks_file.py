@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from petseg.errors import InputError
 from petseg.grid import Grid
-from petseg.io.clicks import MAX_FILE_MB, read_clicks, write_clicks
+from petseg.io.clicks import MAX_CLICKS, MAX_FILE_MB, read_clicks, write_clicks
 from petseg.study import Clicks
 
 GRID = Grid((30, 20, 10), (3.0, 2.0, 2.0))
@@ -69,6 +69,7 @@ def test_a_repeated_click_counts_once():
         ('{"tumor": [], "Tumour": [[1, 2, 3]]}', "two ways"),
         ('{"tumor": [[1, 2, 3]], "background": [[1, 2, 3]]}', "both tumor and background"),
         (" " * (MAX_FILE_MB * 2**20 + 1), "larger than"),
+        (json.dumps({"tumor": [[x, 0, 0] for x in range(MAX_CLICKS + 1)]}), "over 20,000 points"),
     ],
     ids=lambda value: value[:30],
 )

@@ -18,6 +18,7 @@ from petseg.study import Clicks, VoxelIndex
 ClicksLike: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Clicks
 
 MAX_FILE_MB = 16
+MAX_CLICKS = 20_000
 _FORMS = (
     'Write {"tumor": [[x, y, z], ...], "background": [...]} or '
     '{"points": [{"point": [x, y, z], "name": "tumor" or "background"}, ...]}.'
@@ -66,6 +67,10 @@ def read_clicks(clicks: ClicksLike, grid: Grid) -> Clicks:
         source, content = "The list of clicks", asdict(clicks) if isinstance(clicks, Clicks) else clicks
     form = _parse(content, source)
     tumor, background = (tuple(dict.fromkeys(form.named(name))) for name in ("tumor", "background"))
+    if len(tumor) + len(background) > MAX_CLICKS:
+        raise InputError(
+            f"{source} holds over {MAX_CLICKS:,} points. Give clicks or scribbles, not a whole mask."
+        )
     _refuse_outside((*tumor, *background), grid, source)
     if both := set(tumor) & set(background):
         raise InputError(
