@@ -9,6 +9,7 @@ from petseg.models.card import Card, Channel
 from petseg.models.model import Model
 from petseg.networks.build import build_network, named_tensors, weights_of
 from petseg.networks.specs import UNetSpec
+from petseg.training.phantoms import Organ, make_phantom
 
 
 def seeded_model(folder, **changes):
@@ -42,3 +43,12 @@ def textured_study(shape=(22, 30, 34), spacing_mm=(5.0, 3.0, 3.0), seed=0):
     texture = gaussian_filter(np.random.default_rng(seed).standard_normal((2, *shape)), (0, 1.5, 1.5, 1.5))
     pet, ct = np.exp(8 * texture[0]).astype(np.float32), (4000 * texture[1]).astype(np.float32)
     return petseg.load(petseg.Volume.from_array(pet, spacing_mm), petseg.Volume.from_array(ct, spacing_mm))
+
+
+def phantom_study(seed=0, **options):
+    """A chest with a few clear lesions, unless `options` say otherwise."""
+    chest = {"field_of_view_mm": (300, 300, 400), "centre_on": Organ.LUNG}
+    phantom = make_phantom(seed, **chest | options)
+    return petseg.load(
+        *(petseg.Volume.from_array(image, phantom.spacing_mm) for image in (phantom.pet, phantom.ct))
+    )

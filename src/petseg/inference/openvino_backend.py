@@ -17,10 +17,6 @@ import openvino
 
 from petseg.inference.openvino_unet import UNetGraph
 
-# Left alone, OpenVINO drops to bfloat16 or float16 on processors that have them, and pins its threads
-# to cores that other processes may need.
-_CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
-
 
 class OpenVinoBackend(Backend):
     name = "openvino cpu"
@@ -29,7 +25,7 @@ class OpenVinoBackend(Backend):
         self.card = model.card
         graph = UNetGraph(spec, len(self.card.channels), self.card.logits, window)
         self._weights = {fold: _inputs(graph, model, fold) for fold in folds}
-        self._request = openvino.Core().compile_model(graph.model, "CPU", _CONFIG).create_infer_request()
+        self._request = openvino.Core().compile_model(graph.model, "CPU", _config()).create_infer_request()
 
     def logits(self, windows: Array, fold: str) -> Array:
         return np.concatenate(
@@ -38,6 +34,16 @@ class OpenVinoBackend(Backend):
                 for window in windows
             ]
         )
+
+
+def _config() -> dict[str, object]:
+    threads = os.environ.get("OMP_NUM_THREADS", "")  # how clusters share out cores; OpenVINO does not read it
+    return {
+        "INFERENCE_PRECISION_HINT": "f32",  # left alone, it drops to 16 bits on processors that have them
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_CPU_PINNING": False,  # other processes may need the same cores
+        "INFERENCE_NUM_THREADS": int(threads) if threads.isdigit() else 0,
+    }
 
 
 def _inputs(graph: UNetGraph, model: Model, fold: str) -> list[Array]:

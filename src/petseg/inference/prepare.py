@@ -108,7 +108,7 @@ def prepare(study: Study, card: Card, device: Device = HOST) -> Prepared:
 
 
 def _check_ct(study: Study, card: Card) -> None:
-    if study.ct is None and any(channel.source == "ct" and not channel.optional for channel in card.channels):
+    if study.ct is None and card.needs_ct:
         raise InputError(
             f"The model {card.name} needs a CT, and {study.pet.source} came without one. "
             "Give the CT, or choose a model that works on PET alone, such as the default."

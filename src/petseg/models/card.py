@@ -1,11 +1,14 @@
 """The card: everything the engine needs to know of a model, so that it never asks for its name."""
 
 from itertools import accumulate, pairwise
+from math import prod
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from petseg.networks.specs import NetworkSpec, Strict, Triple
+
+_LARGEST_WINDOW_SIDE = 384  # Ye et al. went up to 320
 
 Millimetres = Annotated[float, Field(ge=0.1, le=50)]
 Logit = Annotated[int, Field(ge=0)]
@@ -82,6 +85,8 @@ class Card(Strict):
             raise ValueError(f"a head names a logit that is not among the network's {self.logits}")
         if not any(channel.source in ("pet", "ct") and not channel.optional for channel in self.channels):
             raise ValueError("one channel must be a PET or a CT that is not optional")
+        if prod(self.window) > _LARGEST_WINDOW_SIDE**3:
+            raise ValueError(f"the window must hold at most {_LARGEST_WINDOW_SIDE}^3 voxels")
         multiple = self.network.window_multiple
         if any(side % factor for side, factor in zip(self.window, multiple, strict=True)):
             raise ValueError(f"the sides of the window must be multiples of {multiple}")
@@ -96,6 +101,10 @@ class Card(Strict):
         """Where each head's margins lie among all: it has one for each rival, and at least one."""
         edges = accumulate((max(len(head.rivals), 1) for head in self.heads), initial=0)
         return [slice(start, stop) for start, stop in pairwise(edges)]
+
+    @property
+    def needs_ct(self) -> bool:
+        return any(channel.source == "ct" and not channel.optional for channel in self.channels)
 
     @property
     def takes_clicks(self) -> bool:
