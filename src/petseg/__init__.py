@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from petseg.inference.settings import Settings as Settings
     from petseg.interaction.session import Session as Session
     from petseg.io.loading import load as load
+    from petseg.io.loading import save as save
     from petseg.reporting.measures import measure as measure
     from petseg.segmentation import Segmenter as Segmenter
     from petseg.segmentation import segment as segment
@@ -30,6 +31,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "load": "io.loading",
     "measure": "reporting.measures",
+    "save": "io.loading",
     "segment": "segmentation",
 }
 __all__ = list(_HOMES)

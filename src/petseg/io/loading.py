@@ -1,4 +1,4 @@
-"""Whatever holds a scan, made into a checked study."""
+"""Whatever holds a scan, made into a checked study, and a result saved again."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from petseg.errors import InputError
 from petseg.io.checks import checked
-from petseg.io.images import read_image
+from petseg.io.images import read_image, write_image
 from petseg.study import Study
 from petseg.volume import Volume
 
@@ -49,3 +49,8 @@ def load(pet: ImageLike, ct: "ImageLike | None" = None, clicks: "ClicksLike | No
     from petseg.io.clicks import read_clicks
 
     return replace(study, clicks=read_clicks(clicks, study.pet.grid))
+
+
+def save(image: ImageLike, path: str | PathLike[str]) -> None:
+    """Write a NIfTI, MetaImage or NRRD file, whole or not at all."""
+    write_image(as_volume(image), Path(path))
