@@ -27,13 +27,14 @@ def delineate(
     from petseg.delineation.delineate import mask_on, outline_at
     from petseg.delineation.site import volume_ml
     from petseg.io.images import check_image_output, write_image
-    from petseg.io.loading import load
+    from petseg.io.loading import load, refuse_overwriting_scan
 
     point = _numbers(at)
     _refuse_clashes(method, add_to, erase_from, output, ct_output)
     for path in filter(None, (output, ct_output)):
         check_image_output(path)
-        refuse_overwriting(path, [pet, ct, add_to, erase_from])
+        refuse_overwriting_scan(path, pet, ct)
+        refuse_overwriting(path, [add_to, erase_from])
 
     study = load(pet, ct)
     outline = outline_at(study, point, method, mm=mm)
