@@ -7,6 +7,7 @@ import argparse
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +22,14 @@ from petseg.study import Study
 from petseg.training.bundled import PhantomRecipe
 from petseg.training.bundled_data import Sources
 from petseg.training.phantoms import Organ, Scanner, make_phantom
-from petseg.training.phantoms.fields import FWHM_PER_SIGMA, blur, log_uniform, resample
+from petseg.training.phantoms.fields import FWHM_PER_SIGMA, blur, box_around, log_uniform, resample
 from petseg.training.phantoms.real_tumours import RealTumour
-from petseg.training.phantoms.scene import View
 from petseg.training.recipe import read_recipe
 from petseg.volume import Volume
 
 SCANS = ("fdg-lung", "fdg-sarcoma", "psma-negative")
-PASTED_ML = (1.0, 100.0)
-PASTED_ROUNDS, PASTED_AT_ONCE = 4, 9
+SHRUNK_ML = (1.0, 100.0)
+SHRUNK_ROUNDS = 3
 PHANTOMS = {
     "FDG, whole body": {},
     "PSMA, whole body": {"tracer": "psma", "lesion_ml": (0.5, 20)},
@@ -69,38 +69,55 @@ def free_places(study: Study, truth: Volume) -> np.ndarray:
     return np.argwhere(inside & (clear_mm > 25))
 
 
-def paste(rng: np.random.Generator, study: Study, tumour: RealTumour, voxel: np.ndarray) -> np.ndarray:
-    """Shrink a tumour, blur it as a scanner would, and write it into the study. Returns its mask."""
-    grid, spacing = study.pet.grid, np.array(study.pet.grid.spacing_mm)
-    zoom = min(1, (log_uniform(rng, *PASTED_ML) * 750 / np.pi) ** (1 / 3) / tumour.radius_mm)
-    off_centre = (np.array(grid.shape) - 1) / 2 - voxel
-    view = View(tumour.centre_mm + off_centre * spacing / zoom, grid.shape, spacing / zoom)
-    positions = view.positions(tumour.voxel_mm)
+def paste(study: Study, tumour: RealTumour, voxel: np.ndarray, zoom: float) -> np.ndarray:
+    """Write a tumour into the study at `zoom` times its size, and return its mask."""
+    shape, spacing = study.pet.grid.shape, np.array(study.pet.grid.spacing_mm)
+    reach = (np.array(tumour.suv.shape) * tumour.voxel_mm * zoom / 2 + 10) / spacing
+    box = box_around(voxel - reach, voxel + reach, shape)
+    positions = [
+        (centre + (np.arange(side.start, side.stop) - at) * mm / zoom) / tumour.voxel_mm
+        for side, at, mm, centre in zip(box, voxel, spacing, tumour.centre_mm, strict=True)
+    ]
     cover, uptake = resample(tumour.cover, positions), resample(tumour.suv * tumour.cover, positions)
     # Shrinking sharpens the tumour, so give back the blur that it lost.
     sigma = np.maximum(7 * np.sqrt(1 - zoom**2) / FWHM_PER_SIGMA / spacing, 0.1)
-    study.pet.array[:] += np.maximum(blur(uptake, sigma) - blur(cover, sigma) * study.pet.array, 0)
+    study.pet.array[box] += np.maximum(blur(uptake, sigma) - blur(cover, sigma) * study.pet.array[box], 0)
     if study.ct is not None:
-        study.ct.array[:] += cover * np.maximum(40 - study.ct.array, 0)
-    return cover > 0.5 * cover.max()
+        study.ct.array[box] += cover * np.maximum(40 - study.ct.array[box], 0)
+    mask = np.zeros(shape, bool)
+    mask[box] = cover > 0.5 * cover.max()
+    return mask
 
 
-def report_pasted(segmenter: Segmenter, scan: Path, tumours: list[RealTumour]) -> None:
-    rng, (original, truth) = np.random.default_rng(0), load_case(scan)
+def pasted_outcomes(
+    segmenter: Segmenter, scan: Path, tumours: list[RealTumour], *, shrunk: bool
+) -> Iterator[tuple[str, float, bool]]:
+    """For each pasted tumour: the inputs, its SUVmax, and whether the mask touches it."""
+    rng, (original, truth) = np.random.default_rng(list(scan.name.encode())), load_case(scan)
     pet, places = original.pet, free_places(original, truth)
     ct = original.ct and original.ct.resampled_to(pet.grid, -1000)
-    found: dict[str, list[bool]] = {}
-    for _ in range(PASTED_ROUNDS):
+    for group in [tumours] * SHRUNK_ROUNDS if shrunk else [tumours[first::3] for first in range(3)]:
         copies = (image and image.with_array(image.array.astype(np.float32)) for image in (pet, ct))
         study, masks, free = Study(*copies), [], places
-        for number in range(PASTED_AT_ONCE):
+        for tumour in group:
+            radius_mm = (log_uniform(rng, *SHRUNK_ML) * 750 / np.pi) ** (1 / 3) if shrunk else np.inf
             voxel = rng.choice(free)
-            free = free[np.linalg.norm((free - voxel) * pet.grid.spacing_mm, axis=1) > 70]
-            masks.append(paste(rng, study, tumours[number % len(tumours)], voxel))
+            free = free[
+                np.linalg.norm((free - voxel) * pet.grid.spacing_mm, axis=1) > (70 if shrunk else 150)
+            ]
+            masks.append(paste(study, tumour, voxel, min(1, radius_mm / tumour.radius_mm)))
         for inputs, mask in both_ways(segmenter, study):
-            found.setdefault(inputs, []).extend(mask.array[one].any() for one in masks)
-    for inputs, hits in found.items():
-        print(f"{'pasted into ' + scan.name:30}{inputs:8}{sum(hits)} of {len(hits)} found")
+            yield from ((inputs, study.pet.array[one].max(), mask.array[one].any()) for one in masks)
+
+
+def report_pasted(segmenter: Segmenter, scan: Path, tumours: list[RealTumour], *, shrunk: bool) -> None:
+    outcomes = list(pasted_outcomes(segmenter, scan, tumours, shrunk=shrunk))
+    title = f"{'shrunk' if shrunk else 'pasted'} into {scan.name}"
+    for inputs in dict.fromkeys(inputs for inputs, *_ in outcomes):
+        suv_max, found = np.array([outcome[1:] for outcome in outcomes if outcome[0] == inputs]).T
+        hot = found[suv_max >= 4]
+        counts = f"{found.sum():.0f} of {len(found)} found; of SUVmax >= 4, {hot.sum():.0f} of {len(hot)}"
+        print(f"{title:30}{inputs:8}{counts}")
 
 
 def phantom_cases(sources: Sources, options: dict, count: int = 8) -> list[tuple[Study, Volume]]:
@@ -131,8 +148,8 @@ def main() -> None:
         )
     if "pasted" in arguments.only:
         tumours = sources.tumours(held_out=True)
-        for scan in SCANS:
-            report_pasted(segmenter, data / "wholebody" / scan, tumours)
+        for shrunk, scan in product((False, True), SCANS):
+            report_pasted(segmenter, data / "wholebody" / scan, tumours, shrunk=shrunk)
     if "phantoms" in arguments.only:
         for title, options in PHANTOMS.items():
             report(title, segmenter, phantom_cases(sources, options))

@@ -49,6 +49,7 @@ class PhantomRecipe(Recipe):
             voxel_order="LPS",
             spacing_mm=(self.voxel_mm,) * 3,
             network=self.network,
+            mirror_axes=(2,),
             folds=tuple(map(str, range(self.members))),
         )
 
@@ -67,7 +68,9 @@ class PhantomRecipe(Recipe):
         members = [deepcopy(trunk) for _ in range(self.members)]
         for number, member in enumerate(members, len(self.stages)):
             self.fit_stage(member, self.finish, number, run)
-        return Model.write(run.model_folder, self.card(), (weights_of(member.unet) for member in members))
+        # Half precision halves the download; the engine computes in single precision all the same.
+        folds = (weights_of(member.unet.half()) for member in members)
+        return Model.write(run.model_folder, self.card(), folds)
 
     def fit_stage(self, network: "OrganAwareUNet", stage: Stage, number: int, run: Run) -> None:
         from petseg.training.bundled_batches import Batches

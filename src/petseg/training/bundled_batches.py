@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
+from scipy import ndimage
 
 from petseg.grid import Array, Shape
 from petseg.inference.normalise import normalise
@@ -20,6 +21,8 @@ _POOL = 24
 _PSMA_SHARE = 0.27
 _REAL_SHARE = 0.08
 _CT_SHARE = 0.55
+_CORE = 0.9
+_SMALLEST_CORE_VOXELS = 5
 
 
 class Batches:
@@ -40,12 +43,13 @@ class Batches:
         self._body = lru_cache(2 * _POOL)(self._make_body)
 
     def batch(self, step: int, size: int, shape: Shape) -> tuple[Array, ...]:
-        """The network's input, each voxel's share of lesion, and the organ of each cell."""
+        """The network's input, each voxel's share of lesion and of a core, and the organ of each cell."""
         rng = np.random.default_rng([*self._seed, 0, step])
         windows = [self._window(rng, step, shape) for _ in range(size)]
         return (
             np.stack([self._channels(window, with_ct=rng.random() < _CT_SHARE) for window in windows]),
             np.stack([window.lesion for window in windows], dtype=np.float32),
+            np.stack([core_shares(window.lesion) for window in windows]),
             np.stack([hottest_organs(window) for window in windows], dtype=np.int64),
         )
 
@@ -65,6 +69,15 @@ class Batches:
     def _channels(self, window: Window, *, with_ct: bool) -> Array:
         pet, ct = self._card.channels
         return np.stack([normalise(window.pet, pet), normalise(window.ct, ct) * with_ct], dtype=np.float32)
+
+
+def core_shares(lesion: Array) -> Array:
+    """Weights that add up to one over each lesion's core, however small it is."""
+    cores, _ = ndimage.label(lesion > _CORE)
+    shares = 1 / np.maximum(np.bincount(cores.ravel()), _SMALLEST_CORE_VOXELS).astype(np.float32)
+    shares[0] = 0
+    weights: Array = shares[cores]
+    return weights
 
 
 def hottest_organs(window: Window) -> Array:

@@ -42,7 +42,9 @@ class Sources:
     def tumours(self, *, held_out: bool) -> list[RealTumour]:
         cases = sorted(path.parent for path in self._folder.glob("sarcoma/*/truth.nii.gz"))
         tumours = [read_tumour(case) for case in cases if (case.name in self._held_out) == held_out]
-        return [one for one in tumours if np.median(one.suv[one.cover > 0.5]) > _COLDEST_MEDIAN_SUV]
+        return [
+            one for one in tumours if held_out or np.median(one.suv[one.cover > 0.5]) > _COLDEST_MEDIAN_SUV
+        ]
 
     @cached_property
     def _lesion_points(self) -> dict[str, list[list[float]]]:

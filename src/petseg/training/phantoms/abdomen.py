@@ -61,7 +61,7 @@ def paint_upper_abdomen(sketch: Sketch, anatomy: Anatomy) -> None:
     canvas.paint(anatomy.organ(canvas, Mapped.SPLEEN), Tissue.SPLEEN, mottle=0.04, patchiness=0.05)
     liver = anatomy.organ(canvas, Mapped.LIVER)
     canvas.paint(liver, Tissue.LIVER, mottle=0.05, patchiness=0.05)
-    centre = canvas.positions_mm(liver.index).mean(0)
+    centre = canvas.positions_mm(liver.voxels).mean(0)
     if rng.random() < 0.75:
         gallbladder = centre + rng.normal((-48, -36, 0), 7)
         radii = np.array([28, 14, 14]) * rng.uniform(0.6, 1.25)

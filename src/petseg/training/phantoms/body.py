@@ -13,7 +13,7 @@ from petseg.training.phantoms.chest import paint_heart, paint_lungs
 from petseg.training.phantoms.fields import Floats
 from petseg.training.phantoms.head import head_outline, head_sketch, paint_head
 from petseg.training.phantoms.outline import Pose, draw_pose, paint_outline
-from petseg.training.phantoms.pitfalls import paint_couch, paint_pitfalls
+from petseg.training.phantoms.pitfalls import paint_couch, paint_mild_foci, paint_pitfalls
 from petseg.training.phantoms.sites import Site, find_sites, points_in
 from petseg.training.phantoms.skeleton import paint_skeleton, paint_vessels
 from petseg.training.phantoms.sketch import Sketch
@@ -73,6 +73,7 @@ def _paint(body: Sketch, head: Sketch, anatomy: Anatomy, pose: Pose) -> None:
     paint_pitfalls(body, pose)
     paint_lungs(body, anatomy)
     paint_vessels(body, pose)
+    paint_mild_foci(body)
     paint_head(head, body, anatomy)
     paint_upper_abdomen(body, anatomy)
     paint_heart(body, anatomy)

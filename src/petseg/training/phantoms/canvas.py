@@ -1,6 +1,6 @@
 """A voxel grid on which shapes, given in millimetres, are painted with tissues."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -23,7 +23,7 @@ _COARSE_GRAIN_MM = 38
 class Region(NamedTuple):
     """Voxels in and just around a shape, with their depth under its surface."""
 
-    index: NDArray[np.intp]
+    voxels: NDArray[np.intp]  # indices into the flattened canvas
     depth_mm: Floats
 
     def core(self, below_mm: float) -> "Region":
@@ -34,9 +34,13 @@ class Region(NamedTuple):
         """The outer layer."""
         return self.limited_to(thickness_mm - self.depth_mm)
 
+    def where(self, kept: NDArray[np.bool_]) -> "Region":
+        """Some of the voxels."""
+        return Region(self.voxels[kept], self.depth_mm[kept])
+
     def limited_to(self, depth_mm: Floats) -> "Region":
         """The intersection with another shape, given by its depth at this region's voxels."""
-        return Region(self.index, np.minimum(self.depth_mm, depth_mm))
+        return Region(self.voxels, np.minimum(self.depth_mm, depth_mm))
 
 
 class Canvas:
@@ -105,17 +109,17 @@ class Canvas:
 
     def union(self, *regions: Region) -> Region:
         """Each voxel of any region, at its greatest depth."""
-        index = np.concatenate([region.index for region in regions])
+        index = np.concatenate([region.voxels for region in regions])
         depth = np.concatenate([region.depth_mm for region in regions], dtype=np.float32)
         np.maximum.at(self._deepest, index, depth)
         deepest = depth == self._deepest[index]
         self._deepest[index] = -np.inf
-        return Region(index[deepest], depth[deepest])
+        return Region(index, depth).where(deepest)
 
     def texture(self, region: Region, *, fine: bool) -> Floats:
         """A fresh random field of unit variance on a region."""
         field = self._fine if fine else self._coarse
-        return field.take(region.index + self.rng.integers(field.size), mode="wrap")
+        return field.take(region.voxels + self.rng.integers(field.size), mode="wrap")
 
     def paint(
         self,
@@ -127,9 +131,9 @@ class Canvas:
         patchiness: float = 0.08,
     ) -> None:
         """Lay a tissue over what is there; `mottle` and `patchiness` vary its log uptake."""
-        region = Region(*(part[region.depth_mm > -self.voxel_mm / 2] for part in region))
+        region = region.where(region.depth_mm > -self.voxel_mm / 2)
         organ, suv, hu = self.materials[tissue]
-        index, cover = region.index, np.minimum(region.depth_mm / self.voxel_mm + 0.5, 1)
+        index, cover = region.voxels, np.minimum(region.depth_mm / self.voxel_mm + 0.5, 1)
         fine, coarse = self.texture(region, fine=True), self.texture(region, fine=False)
         variation = np.exp(np.minimum(mottle * fine + patchiness * coarse, 1.2))
         self.suv[index] += cover * (gain * suv * variation - self.suv[index])
@@ -138,6 +142,6 @@ class Canvas:
         self.labels[index[cover > 0.4]] = organ
 
 
-def _outer_sum(parts: NDArray[np.generic]) -> NDArray[np.float32]:
+def _outer_sum(parts: NDArray[Any]) -> NDArray[Any]:
     """For each ball, the sum of its z, y and x terms over the cube that they span."""
-    return parts[:, 0, :, None, None] + parts[:, 1, None, :, None] + parts[:, 2, None, None, :]
+    return np.asarray(parts[:, 0, :, None, None] + parts[:, 1, None, :, None] + parts[:, 2, None, None, :])

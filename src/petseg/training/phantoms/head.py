@@ -74,6 +74,11 @@ def paint_head(head: Sketch, body: Sketch, anatomy: Anatomy) -> None:
         canvas.paint(pair, tissue, mottle=0.1, patchiness=0.1)
     for tissue, centre, radii, gain in _MIDLINE:
         canvas.paint(head.blob(centre, radii), tissue, gain=gain * rng.uniform(0.7, 1.2))
+    if rng.random() < 0.5:  # the floor of the mouth, or the gums and lips, as a horseshoe
+        level_mm = rng.uniform(-60, -25)
+        arch = [(level_mm, rng.uniform(-80, -55), 22), (level_mm, -92, 15), (level_mm, -98, 0)]
+        horseshoe = head.tubes(arch, rng.uniform(4, 8, 3), 1.5)
+        canvas.paint(horseshoe, Tissue.SUBLINGUAL, gain=rng.uniform(0.6, 1.1), mottle=0.2)
     for insertion in [(46, -86, 20), (46, -84, 44), (35, -84, 31)]:
         canvas.paint(head.tubes([(46, -58, 17), insertion], 3.5), Tissue.EYE_MUSCLE)
     _paint_throat(head, body)
@@ -105,7 +110,7 @@ def _paint_brain(head: Sketch, anatomy: Anatomy) -> None:
             steady.tube([(0, 0, 0), (30, -14, 0), (55, -16, 0)], (7, 14)),
         ]
     brain = canvas.union(*parts)
-    surface_mm = canvas.positions_mm(brain.index[brain.depth_mm < 1][::3])
+    surface_mm = canvas.positions_mm(brain.voxels[brain.depth_mm < 1][::3])
     canvas.paint(canvas.balls(surface_mm, np.full(len(surface_mm), 7.0)), Tissue.BONE, gain=0.7)
     canvas.paint(brain, Tissue.GREY_MATTER, mottle=0.13)
     folds = 5 * canvas.texture(brain, fine=True)

@@ -21,7 +21,7 @@ from petseg.training.phantoms.tissues import AIR_HU, Organ
 
 # Whether tumour can take an organ's place. It grows up to the others and stops.
 _YIELDS = ~np.isin(np.arange(len(Organ)), [Organ.AIR, Organ.BRAIN, Organ.HEART, Organ.KIDNEY, Organ.BLADDER])
-_LARGE_RADIUS_MM = 20
+LARGE_RADIUS_MM = 20
 _SMALLEST_LOBED_MM = 8
 _EDGE_VOXELS = 1.7  # as soft as a resampled organ's, or sharpness would give lesions away
 
@@ -32,6 +32,7 @@ class Lesion(NamedTuple):
     centre_voxel: Floats
     radius_mm: float
     suv: float
+    follows_bone: bool = False
 
 
 def add_lesion(rng: Generator, scene: Scene, lesion: Lesion, fwhm_mm: float) -> None:
@@ -48,6 +49,8 @@ def add_lesion(rng: Generator, scene: Scene, lesion: Lesion, fwhm_mm: float) -> 
     grain = np.maximum(lesion.radius_mm * rng.uniform(0.4, 1.1) / scene.spacing_mm, 1)
     depth += smooth_noise(rng, depth.shape, grain) * lesion.radius_mm * rng.uniform(0.03, 0.2)
     cover = np.clip(depth / (_EDGE_VOXELS * float(scene.spacing_mm.mean())) + 0.5, 0, 1)
+    if lesion.follows_bone:
+        cover *= np.minimum(1.5 * blur((scene.labels[box] == Organ.BONE).astype(np.float32), 0.5), 1)
     uptake = _uptake(rng, depth, lesion, scene.spacing_mm)
     implant(rng, scene, box, cover, uptake, fwhm_mm)
 
@@ -72,9 +75,9 @@ def _uptake(rng: Generator, depth_mm: Floats, lesion: Lesion, spacing_mm: Floats
     uptake = lesion.suv * np.exp(unevenness * rng.uniform(0.08, 0.45))
     if rng.random() < 0.45:  # fades towards the edge
         uptake *= np.exp(rng.uniform(0.5, 2) * (np.clip(depth_mm / lesion.radius_mm, 0, 0.6) - 0.25))
-    if lesion.radius_mm > 13 and rng.random() < min(0.5, lesion.radius_mm / 70):
-        rim_mm = rng.uniform(6, 6 + lesion.radius_mm / 3) * (1 + 0.45 * unevenness)
-        uptake *= 1 - rng.uniform(0.6, 0.95) * np.clip((depth_mm - rim_mm) / 6, 0, 1)
+    if lesion.radius_mm > 13 and rng.random() < min(0.55, lesion.radius_mm / 70):
+        rim_mm = log_uniform(rng, 4, 6 + lesion.radius_mm / 3) * (1 + 0.5 * unevenness)
+        uptake *= 1 - (1 - log_uniform(rng, 0.03, 0.4)) * np.clip((depth_mm - rim_mm) / 6, 0, 1)
     result: Floats = uptake
     return result
 
@@ -89,20 +92,22 @@ def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Float
     recovery = float(seen.max())
     healthy = scene.labels[box] != Organ.LESION
     background = float((scene.suv[box] * seen * healthy).sum() / seen.sum())
+    in_lung = bool((seen * (scene.labels[box] == Organ.LUNG)).sum() > 0.25 * seen.sum())
     mean_suv = float((uptake * cover).sum() / cover.sum())
-    large = volume_mm3 > 4.2 * _LARGE_RADIUS_MM**3
-    faintest = max(1.5, 1.8 * background) if large else max(2.2, 1.9 * background, background + 1.4)
+    large = volume_mm3 > 4.2 * LARGE_RADIUS_MM**3
+    faintest = max(1.2, 1.9 * background) if large else max(2.2, 1.9 * background, background + 1.4)
     suv = max(mean_suv, background + (faintest * rng.uniform(1, 1.3) - background) / recovery)
     scene.suv[box] += cover * (uptake * (suv / mean_suv) - scene.suv[box])
-    outline = _outline(seen / recovery, suv * recovery, background)
+    outline = _outline(seen / recovery, suv * recovery, background, in_lung=in_lung)
     scene.lesion[box] = np.maximum(scene.lesion[box], outline)
     _show_on_ct(rng, scene, box, cover)
     scene.labels[box][outline > 0.5] = Organ.LESION
 
 
-def _outline(relative: Floats, peak_suv: float, background_suv: float) -> Floats:
-    """Readers cut at about 40 % of the peak, and lower when SUV 4 lies further out."""
-    level = np.clip((max(4, 1.6 * background_suv) - background_suv) / peak_suv, 0.18, 0.4)
+def _outline(relative: Floats, peak_suv: float, background_suv: float, *, in_lung: bool) -> Floats:
+    """Readers cut at about 40 % of the peak, or further out at SUV 4, which in the lung is SUV 2.5."""
+    cut_suv, lowest = (2.5, 0.15) if in_lung else (4, 0.3)
+    level = np.clip((max(cut_suv, 1.6 * background_suv) - background_suv) / peak_suv, lowest, 0.4)
     outline: Floats = np.clip(0.5 + (relative - float(level)) / (1.1 * float(level)), 0, 1)
     return outline
 
@@ -113,10 +118,3 @@ def _show_on_ct(rng: Generator, scene: Scene, box: Box, cover: Floats) -> None:
     in_bone = scene.labels[box] == Organ.BONE
     change[in_bone] = rng.choice([0, 0, 250, -150])
     scene.density[box] += cover * change * (1 if rng.random() < 0.85 else rng.random())
-
-
-def draw_uptake(rng: Generator, radius_mm: float, *, psma: bool) -> float:
-    """A lesion's mean SUV before blur."""
-    if psma:
-        return log_uniform(rng, 4, 60, 1.2)
-    return log_uniform(rng, 1.6, 20, 1.4) if radius_mm > _LARGE_RADIUS_MM else log_uniform(rng, 3.5, 24)

@@ -30,6 +30,8 @@ _SECTIONS_MM = np.array(
 _ARMS_UP_MM = np.array([(5, 5, 155), (250, -45, 195), (400, 0, 40)])
 _ARMS_DOWN_MM = np.array([(-15, 8, 172), (-305, 30, 205), (-570, -50, 175)])
 _LEGS_MM = np.array([(-560, 12, 88), (-970, -25, 85), (-1380, 15, 80)])
+_ARM_RADII_MM = (48, 40, 33, 32, 22)
+_LEG_RADII_MM = (76, 72, 58, 45, 50, 40, 29)
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,19 @@ def paint_outline(sketch: Sketch, anatomy: Anatomy, pose: Pose, head: Region) ->
     limb_fat_mm, build = fat_mm * rng.uniform(0.5, 0.9), rng.uniform(0.85, 1.12)
     limbs = [
         canvas.tube(joints, build * np.array(radii) + limb_fat_mm * np.linspace(1, 0.3, len(radii)))
-        for pair, radii in [(pose.arms_mm, (48, 40, 33, 32, 22)), (pose.legs_mm, _LEG_RADII_MM)]
+        for pair, radii in [(pose.arms_mm, _ARM_RADII_MM), (pose.legs_mm, _LEG_RADII_MM)]
         for joints in pair
     ]
     breasts = sketch.blobs((-125, -88 - fat_mm, 82), np.array([52, 38, 52]) * rng.uniform(0.3, 1.2))
     body = canvas.union(trunk, neck, head, breasts, *limbs)
     canvas.paint(body, Tissue.FAT, patchiness=0.12)
-    canvas.paint(_shallow(body, 8).wall(rng.uniform(2, 4.5)), Tissue.SKIN, patchiness=0.2)
+    canvas.paint(body.where(body.depth_mm < 8).wall(rng.uniform(2, 4.5)), Tissue.SKIN, patchiness=0.2)
     canvas.paint(breasts.core(14), Tissue.BREAST, mottle=0.25)
     lean = [trunk.core(fat_mm), neck.core(3 + fat_mm / 4), head.core(4)]
     _paint_muscles(canvas, canvas.union(*lean, *(limb.core(limb_fat_mm * 0.8) for limb in limbs)))
-    z_mm = canvas.positions_mm(trunk.index)[:, 0]
+    z_mm = canvas.positions_mm(trunk.voxels)[:, 0]
     cavity = trunk.core(fat_mm + rng.uniform(14, 26)).limited_to(z_mm + 560)
     canvas.paint(cavity, Tissue.DEEP_FAT, mottle=0.2, patchiness=0.15)
-
-
-_LEG_RADII_MM = (76, 72, 58, 45, 50, 40, 29)
-
-
-def _shallow(region: Region, depth_mm: float) -> Region:
-    return Region(*(part[region.depth_mm < depth_mm] for part in region))
 
 
 def _paint_muscles(canvas: Canvas, muscles: Region) -> None:

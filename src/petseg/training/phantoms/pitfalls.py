@@ -4,6 +4,7 @@ import numpy as np
 
 from petseg.training.phantoms.anatomy import SIDES
 from petseg.training.phantoms.outline import Pose
+from petseg.training.phantoms.sites import points_in
 from petseg.training.phantoms.sketch import Sketch
 from petseg.training.phantoms.tissues import Organ, Tissue
 
@@ -43,6 +44,15 @@ def paint_pitfalls(sketch: Sketch, pose: Pose) -> None:
         site = elbow + (wrist - elbow) * rng.random() ** 3 + rng.normal((0, -28, 0), 5)
         vein = np.array([site, site + rng.normal(0, (22, 3, 5))])
         canvas.paint(canvas.tube(vein, (rng.uniform(4, 9), 2.5)), Tissue.INJECTION, mottle=0.3)
+
+
+def paint_mild_foci(sketch: Sketch) -> None:
+    """Worn joints, reactive nodes and the like: small spots too faint for a reader to mark."""
+    canvas, rng = sketch.canvas, sketch.canvas.rng
+    for organ in (Organ.BONE, Organ.BLOOD, Organ.SOFT_TISSUE):
+        centres_mm = points_in(sketch, organ)[: rng.integers(1, 14)]
+        foci = canvas.balls(centres_mm, rng.uniform(3.5, 8, len(centres_mm)))
+        canvas.paint(foci, Tissue.JOINT, patchiness=0.15)
 
 
 def paint_couch(sketch: Sketch) -> None:

@@ -28,7 +28,7 @@ class Growth(NamedTuple):
 class Site(Enum):
     """The kinds of place where a lesion is put."""
 
-    PHARYNX = Growth(11, 0, (7, 24))
+    PHARYNX = Growth(13, 0, (7, 26))
     NECK_NODES = Growth(9, 2, (4.5, 19), spreads=True)
     CHEST_NODES = Growth(10, 6, (4.5, 24), spreads=True)
     BELLY_NODES = Growth(8, 22, (4.5, 28), spreads=True)
@@ -38,9 +38,9 @@ class Site(Enum):
     BONE = Growth(8, 32, (4.5, 20))
     PROSTATE = Growth(0.3, 14, (5, 17))
     VISCERA = Growth(5, 0, (9, 30))
-    SOFT_TISSUE = Growth(6, 1, (4.5, 30))
+    SOFT_TISSUE = Growth(8, 2, (4.5, 30))
     MASS = Growth(6, 0, (20, 65))
-    LIMB_MASS = Growth(9, 0, (22, 62))
+    LIMB_MASS = Growth(8, 0, (22, 70))
     AS_IN_PATIENT = Growth(12, 18, (4.5, 28), spreads=True)
 
 

@@ -1,6 +1,7 @@
 """Bones, the muscles beside them, and the great vessels."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from petseg.training.phantoms.canvas import Region
 from petseg.training.phantoms.fields import Floats
@@ -31,7 +32,7 @@ _PELVIS_MM = [  # left half: path and radius
     ([(-470, 52, 48), (-505, 28, 72), (-545, 15, 78), (-605, 50, 58)], 14),
     ([(-545, 0, 72), (-565, -42, 30), (-572, -45, 5), (-605, 10, 32), (-608, 48, 56)], 8),
 ]
-_VESSELS_MM = [  # path and radii
+_VESSELS_MM: list[tuple[ArrayLike, ArrayLike]] = [  # path and radii
     ([(-130, -30, -5), (-70, -35, -12), (-35, -5, 10), (-65, 42, 28), (-160, 36, 24)], (16, 12)),
     ([(-150, 36, 24), (-235, 12, 10), (-320, -12, 8), (-400, -26, 4)], (12, 9)),
     ([(-15, -25, -22), (-70, -18, -30), (-130, -12, -32)], 9),
@@ -84,7 +85,7 @@ def _paint_long_bone(sketch: Sketch, joints_mm: Floats, radii_mm: Floats) -> Non
         canvas.paint(canvas.ellipsoid(joint, 32).wall(10), Tissue.JOINT, mottle=0.35)
     bone = canvas.tube(joints_mm, radii_mm)
     canvas.paint(bone, Tissue.BONE, gain=0.6)
-    from_trunk_mm = np.linalg.norm(canvas.positions_mm(bone.index) - joints_mm[0], axis=1)
+    from_trunk_mm = np.linalg.norm(canvas.positions_mm(bone.voxels) - joints_mm[0], axis=1)
     marrow = bone.core(5).limited_to(canvas.rng.uniform(30, 260) - from_trunk_mm)
     canvas.paint(marrow, Tissue.MARROW, gain=0.6, patchiness=0.2)
 
@@ -97,7 +98,7 @@ def _paint_spine(sketch: Sketch) -> None:
     # Vertebrae grow from 17 mm in the neck to 36 mm in the loins.
     heights = np.linspace(17, 38, 26)
     discs_mm = 125 + canvas.rng.uniform(0, 15) - heights.cumsum()
-    from_disc = np.abs(canvas.positions_mm(column.index)[:, :1] - discs_mm).min(1)
+    from_disc = np.abs(canvas.positions_mm(column.voxels)[:, :1] - discs_mm).min(1)
     canvas.paint(column.limited_to(from_disc - 3), Tissue.MARROW, patchiness=0.12)
     canal = canvas.tube(sketch.place(_spine_at(z_mm[3:], 1)), 13)
     canvas.paint(canal, Tissue.MARROW, gain=0.6)

@@ -85,7 +85,7 @@ class Tissue(Enum):
     COLON = Ranges(Organ.GUT, (1.0, 11), (0.6, 5), (-20, 50), 2.2)
     ANUS = Ranges(Organ.GUT, (1.2, 6), (0.8, 3), (25, 55), 1.6)
     PROSTATE = Ranges(Organ.SOFT_TISSUE, (1.2, 2.8), (1.2, 4), (30, 55))
-    GENITALS = Ranges(Organ.GLAND, (1.2, 4), (0.8, 3), (20, 50))
+    GENITALS = Ranges(Organ.ACTIVE_TISSUE, (1.2, 4), (0.8, 3), (20, 50))
     BREAST = Ranges(Organ.SOFT_TISSUE, (0.5, 2), (0.3, 1), (-60, 30))
     BROWN_FAT = Ranges(Organ.ACTIVE_TISSUE, (2, 12), (0.4, 1), (-100, -50), 1.3)
     TENSE_MUSCLE = Ranges(Organ.ACTIVE_TISSUE, (1.3, 6), (0.5, 1), (35, 60), 2)

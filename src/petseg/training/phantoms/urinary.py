@@ -18,8 +18,8 @@ def paint_urinary_tract(sketch: Sketch, anatomy: Anatomy) -> None:
     canvas.paint(kidneys, Tissue.KIDNEY, mottle=rng.uniform(0.05, 0.2))
     canvas.paint(kidneys.core(rng.uniform(10, 16)), Tissue.KIDNEY, gain=rng.uniform(0.4, 1))
     bladder = _bladder(canvas, anatomy)
-    bladder_mm = canvas.positions_mm(bladder.index)
-    kidneys_mm = canvas.positions_mm(kidneys.index[kidneys.depth_mm > 0])
+    bladder_mm = canvas.positions_mm(bladder.voxels)
+    kidneys_mm = canvas.positions_mm(kidneys.voxels[kidneys.depth_mm > 0])
     for side in SIDES:
         kidney_mm = kidneys_mm[kidneys_mm[:, 2] * side[2] > 0]
         if len(kidney_mm) * canvas.voxel_mm**3 > 30e3:
@@ -42,7 +42,7 @@ def _bladder(canvas: Canvas, anatomy: Anatomy) -> Region:
     rng, bladder = canvas.rng, anatomy.organ(canvas, Mapped.BLADDER)
     if rng.random() < 0.12:
         radius = rng.uniform(35, 62)
-        centre = canvas.positions_mm(bladder.index).mean(0) + np.array([radius - 25, -8, 0])
+        centre = canvas.positions_mm(bladder.voxels).mean(0) + np.array([radius - 25, -8, 0])
         return canvas.union(bladder, canvas.ellipsoid(centre, radius * rng.uniform(0.85, 1.15, 3)))
     return bladder.core(float(bladder.depth_mm.max()) * max(0, rng.uniform(-0.6, 0.5)))
 

@@ -21,13 +21,13 @@ from petseg.training.phantoms.tissues import AIR_HU, Organ
 # How often a window that does not start from a lesion is aimed at each organ.
 _ATTENTION = {
     Organ.BRAIN: 2,
-    Organ.GLAND: 4,
+    Organ.GLAND: 3.5,
     Organ.HEART: 3,
     Organ.KIDNEY: 2,
     Organ.URETER: 2,
     Organ.BLADDER: 3,
     Organ.GUT: 2.5,
-    Organ.ACTIVE_TISSUE: 1,
+    Organ.ACTIVE_TISSUE: 1.5,
     Organ.LIVER: 0.5,
     Organ.SPLEEN: 0.5,
     Organ.SOFT_TISSUE: 2.5,
@@ -71,7 +71,7 @@ def real_window(rng: Generator, tumour: RealTumour, shape: tuple[int, ...], voxe
     step_mm = voxel_mm * log_uniform(rng, 0.75, 1.4) * rng.uniform(0.85, 1.15, 3) * rng.choice([-1, 1], 3)
     centre_mm = tumour.centre_mm + rng.uniform(-0.2, 0.2, 3) * shape * step_mm
     scene = tumour.scene(View(centre_mm, shape, step_mm), np.full(3, voxel_mm))
-    pet = scene.suv ** rng.uniform(0.85, 1.15) * log_uniform(rng, 0.75, 1.4)
+    pet = scene.suv ** rng.uniform(0.85, 1.15) * log_uniform(rng, 0.65, 1.4)
     pet *= np.exp(rng.uniform(0, 0.15) * smooth_noise(rng, shape, rng.uniform(1, 2)))
     return Window(pet, scene.density + AIR_HU, scene.lesion, scene.labels)
 
@@ -89,7 +89,7 @@ def _view_near(rng: Generator, body: Body, focus_mm: Floats, shape: tuple[int, .
     half_mm = step_mm * shape / 2
     inwards_mm = (np.array(body.suv.shape) * body.voxel_mm / 2 - focus_mm) * (0, 1, 1) * rng.random()
     offset_mm = np.clip(inwards_mm + rng.normal(0, (0.4, 0.2, 0.3)) * half_mm, -0.8 * half_mm, 0.8 * half_mm)
-    mirrored = rng.random(3) < (0.01, 0.03, 0.1)
+    mirrored = rng.random(3) < (0.01, 0.03, 0.15)
     return View(focus_mm + offset_mm, shape, np.where(mirrored, -step_mm, step_mm))
 
 
@@ -109,8 +109,8 @@ def _add_disease(
     tumours: Sequence[RealTumour],
 ) -> None:
     for lesion in draw_lesions(rng, body, view, *found):
-        if tumours and lesion.radius_mm > 14 and rng.random() < 0.35:
-            graft(rng, scene, tumours[rng.integers(len(tumours))], lesion, scanner.fwhm_mm)
+        if tumours and lesion.radius_mm > 10 and rng.random() < 0.35:
+            graft(rng, scene, tumours[rng.choice(len(tumours))], lesion, scanner.fwhm_mm)
         else:
             add_lesion(rng, scene, lesion, scanner.fwhm_mm)
 
@@ -118,11 +118,11 @@ def _add_disease(
 def _limit_field_of_view(rng: Generator, window: Window, focus_voxel: Floats, voxel_mm: float) -> None:
     """End the scan at any level, or crop it to a box around the focus."""
     kept, choice = np.zeros(window.pet.shape, bool), rng.random()
-    if choice < 0.15:
+    if choice < 0.2:
         size = _SMALLEST_FIELD_MM * rng.uniform(1, 1.7, 3) / voxel_mm
         starts = focus_voxel - size * rng.uniform(0.2, 0.8, 3)
         kept[tuple(map(slice, np.maximum(starts, 0).astype(int), (starts + size).astype(int)))] = True
-    elif choice < 0.4:
+    elif choice < 0.42:
         inwards = slice(None, None, rng.choice([-1, 1]))
         end = rng.integers(len(kept) // 2) * (rng.random() < 0.6)
         kept[inwards][end:] = True

@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import petseg
+from petseg.errors import InputError
+from petseg.inference.normalise import normalise
+from petseg.io.images import read_image
+from petseg.models.store import DEFAULT_MODEL, find_model
+from petseg.segmentation import Segmenter
+from petseg.training.bundled import Stage
+from petseg.training.bundled_batches import Batches, core_shares
+from petseg.training.bundled_data import Sources
+from petseg.training.bundled_network import OrganAwareUNet, phantom_loss
+from petseg.training.phantoms import make_phantom
+from petseg.training.recipe import read_recipe
+from petseg.training.train import train
+from petseg.volume import Volume
+
+
+@pytest.fixture(scope="module")
+def segmenter():
+    return Segmenter()
+
+
+@pytest.fixture(scope="module")
+def recipe():
+    return read_recipe("petseg")
+
+
+def score_real(segmenter, folder, with_ct=False):
+    study = petseg.load(folder / "pet.nii.gz", folder / "ct.nii.gz" if with_ct else None)
+    return petseg.evaluate(segmenter.run(study).mask, read_image(folder / "truth.nii.gz"))
+
+
+def test_the_weights_fit_in_15_mb_and_follow_the_recipe(recipe):
+    model = find_model(DEFAULT_MODEL)
+    assert sum(path.stat().st_size for path in model.folder.iterdir()) <= 15e6
+    assert model.card.model_copy(update={"scores": ""}) == recipe.card()
+
+
+def test_air_looks_like_padding_and_like_a_missing_ct(recipe):
+    pet, ct = recipe.card().channels
+    assert normalise(np.zeros(1), pet) == normalise(np.full(1, -1000.0), ct) == 0
+
+
+@pytest.mark.parametrize("tracer", ["fdg", "psma"])
+def test_a_phantoms_lesions_are_found_with_ct_and_without(segmenter, tracer):
+    case = make_phantom(1, tracer=tracer, lesions=6, lesion_ml=(8, 60), field_of_view_mm=(430, 280, 360))
+    pet, ct, truth = (Volume.from_array(a, case.spacing_mm) for a in (case.pet, case.ct, case.truth))
+    study = petseg.load(pet, ct)
+    for given in (study, replace(study, ct=None)):
+        assert petseg.evaluate(segmenter.run(given).mask, truth).dsc > 0.6
+
+
+@pytest.mark.parametrize(
+    ("scan", "with_ct"), [("fdg-lung", True), ("fdg-lung", False), ("fdg-sarcoma", False)]
+)
+def test_real_tumours_are_outlined_and_hot_organs_are_not(segmenter, data, scan, with_ct):
+    result = score_real(segmenter, data / "wholebody" / scan, with_ct)
+    assert result.dsc >= 0.7
+    assert result.fpv_ml <= 10
+
+
+def test_a_healthy_psma_scan_stays_nearly_empty(segmenter, data):
+    assert score_real(segmenter, data / "wholebody" / "psma-negative").fpv_ml <= 10
+
+
+def test_a_small_lesion_weighs_as_much_as_a_large_one():
+    lesion = np.zeros((20, 20, 20), np.float32)
+    lesion[:2, :2, :2] = lesion[8:, 8:, 8:] = 1
+    shares = core_shares(lesion)
+    assert shares[:4].sum() == pytest.approx(1)
+    assert shares[4:].sum() == pytest.approx(1)
+
+
+def test_with_fixed_statistics_a_window_does_not_depend_on_its_batch(recipe):
+    network, windows = OrganAwareUNet(recipe.card()), torch.rand(2, 2, 32, 32, 32)
+    network.fixed_statistics = True
+    torch.testing.assert_close(network.train()(windows)[:1], network(windows[:1]), atol=1e-4, rtol=0)
+
+
+def test_the_loss_vanishes_only_for_the_truth():
+    lesion, organs = torch.zeros(1, 8, 8, 8), torch.arange(8).reshape(1, 2, 2, 2)
+    lesion[0, 2:5, 2:5, 2:5] = 1
+    named = 30.0 * torch.nn.functional.one_hot(organs, 16).flatten(1)
+
+    def loss(mask):
+        return phantom_loss(torch.cat([60 * mask.flatten(1) - 30, named], 1), lesion, lesion / 27, organs)
+
+    assert loss(lesion) < 1e-6 < 1 < loss(lesion.roll(2, 1))
+
+
+def test_no_validation_patient_is_trained_on(recipe, data):
+    sources = Sources(data, recipe.held_out)
+    assert "STS_001" in recipe.held_out
+    trained, scored = ({one.suv.sum() for one in sources.tumours(held_out=kind)} for kind in (False, True))
+    assert len(scored) == len(recipe.held_out)
+    assert not trained & scored
+
+
+def test_a_batch_depends_on_seed_and_step_alone(recipe, data):
+    sources = Sources(data, recipe.held_out)
+    one, other = (Batches(sources, recipe.card(), [0], 10, held_out=True) for _ in range(2))
+    earlier = one.batch(0, 1, (16, 16, 16))
+    np.testing.assert_equal(one.batch(1, 1, (16, 16, 16)), other.batch(1, 1, (16, 16, 16)))
+    assert not np.array_equal(earlier[0], one.batch(1, 1, (16, 16, 16))[0])
+
+
+def test_the_recipe_in_small_gives_an_ensemble_of_different_members(recipe, data, tmp_path):
+    def shortened(stage: Stage):
+        schedule = stage.schedule.model_copy(update={"steps": 1})
+        return stage.model_copy(update={"schedule": schedule, "batches": ((1, (32, 32, 32)),)})
+
+    changes = {"stages": (shortened(recipe.stages[0]),), "finish": shortened(recipe.finish)}
+    model = train(recipe.model_copy(update=changes), data, tmp_path / "run", device="cpu")
+    first, second = map(model.weights, model.card.folds)
+    assert any(not np.array_equal(first[name], second[name]) for name in first)
+
+
+def test_a_folder_without_the_data_is_refused(recipe, tmp_path):
+    (tmp_path / "data").mkdir()
+    with pytest.raises(InputError, match="lacks anatomy"):
+        train(recipe, tmp_path / "data", tmp_path / "run")
