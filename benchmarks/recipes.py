@@ -21,12 +21,12 @@ from petseg.training.curves import CURVES_FILE, Curves, waiting_share
 
 _ONE_EPOCH = "epochs = 1\nsteps_per_epoch = 1\nwindow = [{0}, {0}, {0}]"
 _ONE_STEP = {
-    "shallow": _ONE_EPOCH.format(96),
-    "vanilla": _ONE_EPOCH.format(96),
     "coseg": "[schedule]\nsteps = 1",
+    "vanilla": _ONE_EPOCH.format(64),
+    "shallow": _ONE_EPOCH.format(64),
     "deeper": _ONE_EPOCH.format(64),
-    "unetr": _ONE_EPOCH.format(64),
-    "lesion-unet-large": "batch_size = 2\n[schedule]\nsteps = 1",
+    "unetr": _ONE_EPOCH.format(32),
+    "lesion-unet-small": "lesion_ml = [0, 100]\n[schedule]\nsteps = 1",
 }
 _COLUMNS = {
     "CT, U-Net": ("narrow-ct", ""),

@@ -127,6 +127,11 @@ def test_impossible_options_are_refused(recipe, cases, tmp_path, options, messag
         train(recipe, cases, tmp_path / "run", **options)
 
 
+def test_a_misspelt_exclusion_is_refused(cases, tmp_path):
+    with pytest.raises(InputError, match="excludes Case 0, but no case has that name"):
+        train(shrunk(tmp_path, "coseg", 'exclude = ["Case 0"]'), cases, tmp_path / "run")
+
+
 def test_adapting_needs_a_model(cases, tmp_path):
     with pytest.raises(InputError, match="Give one with --from"):
         train("adapt", cases, tmp_path / "run")

@@ -24,7 +24,7 @@ from petseg.training.crop_fitting import LossName, held_out_dsc, loss_of
 from petseg.training.crops import Crops, store_case
 from petseg.training.cross_validation import CrossValidatedRecipe, Fold
 from petseg.training.loop import fit
-from petseg.training.outlined import Outlined, for_each, needs_ct
+from petseg.training.outlined import Outlined, for_each
 from petseg.training.recipe import Run
 from petseg.training.schedule import Schedule
 from petseg.volume import Volume
@@ -53,7 +53,7 @@ class CropRecipe(CrossValidatedRecipe):
         return case.truth
 
     def needs_ct(self, run: Run) -> bool:
-        return needs_ct(self.card(run))
+        return self.card(run).needs_ct
 
     def check(self, run: Run) -> None:
         card = self.card(run)

@@ -5,7 +5,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os.path import commonpath
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,14 +17,13 @@ from petseg.evaluation.summary import means
 from petseg.inference.engine import Engine
 from petseg.inference.settings import Settings
 from petseg.io.cases import Case, find_cases
-from petseg.io.layouts import NamedImages
 from petseg.io.outputs import write_text
 from petseg.io.tables import write_table
 from petseg.models.card import Card
 from petseg.models.model import Model, Weights
 from petseg.networks.specs import NetworkSpec
 from petseg.training.curves import CURVES_FILE, plot_curves
-from petseg.training.folds import held_out_cases
+from petseg.training.folds import held_out_cases, patients_of, without
 from petseg.training.loop import training_device
 from petseg.training.outlined import Outlined, faults_in, fingerprint, refuse
 from petseg.training.recipe import MODEL_FOLDER, Recipe, Run
@@ -90,7 +88,7 @@ class CrossValidatedRecipe(Recipe):
         self.check(run)
         if run.fold is not None and not 0 <= run.fold < self.folds:
             raise InputError(f"{self.name} has no fold {run.fold}. Choose from 0 to {self.folds - 1}.")
-        cases = [case for case in find_cases(run.data, skip=run.folder) if case.name not in self.exclude]
+        cases = without(find_cases(run.data, skip=run.folder), self.exclude)
         with FileLock(run.folder / ".shared.lock"):
             folds = self._checked_folds(cases, run)
             self.prepare(folds, run)
@@ -124,7 +122,7 @@ class CrossValidatedRecipe(Recipe):
             )
 
     def _checked_folds(self, cases: Sequence[Case], run: Run) -> list[Fold]:
-        patients = _patients(cases, self.patient_pattern)
+        patients = patients_of(cases, self.patient_pattern)
         if not (run.folder / FOLDS_FILE).exists():
             faults = faults_in(cases, with_ct=self.needs_ct(run))
             if (count := len(set(patients.values()))) < self.folds:
@@ -159,19 +157,6 @@ class CrossValidatedRecipe(Recipe):
             engine = Engine(Model.read(fold.model_folder), Settings(device=run.device))
             scores = {case.name: self.score(engine, Outlined.read(case)) for case in fold.held_out}
             write_text(fold.folder / _SCORES_FILE, json.dumps(scores, indent=1))
-
-
-def _patients(cases: Sequence[Case], pattern: re.Pattern[str] | None) -> dict[str, str]:
-    """Studies in folders side by side count as one patient's, unless all the cases lie there."""
-    top = Path(commonpath([case.source.folder for case in cases] or ["."]))
-
-    def patient(case: Case) -> str:
-        if pattern and (found := pattern.search(case.name)):
-            return found[0]
-        parent = case.source.folder.parent
-        return str(parent) if isinstance(case.source, NamedImages) and top in parent.parents else case.patient
-
-    return {case.name: patient(case) for case in cases}
 
 
 def _as_part(run: Run, earlier: int, parts: int) -> Run:

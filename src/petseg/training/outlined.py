@@ -14,7 +14,6 @@ from petseg.errors import InputError
 from petseg.io.cases import Case
 from petseg.io.images import image_stem, image_suffix
 from petseg.io.masks import read_mask
-from petseg.models.card import Card
 from petseg.study import Study
 from petseg.volume import Volume
 
@@ -53,10 +52,6 @@ def fingerprint(case: Case) -> str:
     return sha256(
         b"".join([str(sizes).encode(), *(path.read_bytes() for path in labels if path)])
     ).hexdigest()
-
-
-def needs_ct(card: Card) -> bool:
-    return any(channel.source == "ct" and not channel.optional for channel in card.channels)
 
 
 def faults_in(cases: Sequence[Case], *, with_ct: bool) -> list[str]:

@@ -25,7 +25,7 @@ from petseg.models.store import find_model, store_folder
 from petseg.networks.specs import Triple, UnetrSpec
 from petseg.progress import Progress, silent
 from petseg.segmentation import ModelLike
-from petseg.training.outlined import faults_in, needs_ct, refuse, truth_of
+from petseg.training.outlined import faults_in, refuse, truth_of
 from petseg.training.trials import Trial, plot_trials
 
 PAPER_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -62,7 +62,7 @@ def tune(
         raise InputError(f"{folder} already holds a tuned model. Choose another output folder.")
     candidates = _candidates(model.card, settings, windows, steps)
     cases = find_cases(Path(data), skip=folder)
-    refuse(faults_in(cases, with_ct=needs_ct(model.card)), Path(data))
+    refuse(faults_in(cases, with_ct=model.card.needs_ct), Path(data))
     Engine(model, settings)  # so that the first trial does not pay for the imports
     trials: list[Trial] = []
     for candidate in candidates:
