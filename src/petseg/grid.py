@@ -174,5 +174,13 @@ def within(box: Box, outer: Box) -> Box:
     )
 
 
+def shifted(box: Box, outer: Box) -> Box:
+    """The reverse of `within`: a box that was counted from another's corner, counted as that one is."""
+    return tuple(
+        slice(side.start + frame.start, side.stop + frame.start)
+        for side, frame in zip(box, outer, strict=True)
+    )
+
+
 def _vector(values: ArrayLike) -> Vector:
     return tuple(np.asarray(values, float).tolist())

@@ -1,4 +1,4 @@
-"""The default way through a scan: cover the body once, then spend passes only where they can change the mask.
+"""The default way through a scan: cover the body, then spend passes only where they can change the mask.
 
 Every pass is one that `--exact` makes too, so a scan full of doubt ends as `--exact` does, and no later.
 """
@@ -7,89 +7,96 @@ from math import prod, sqrt
 
 import numpy as np
 
-from petseg.grid import Array, Box, bounding_box, grown
+from petseg.grid import Array, Box, bounding_box, grown, shifted
 from petseg.inference.budget import Budget
 from petseg.inference.device import DeviceArray, fetch
 from petseg.inference.ensemble import Ensemble, Pass
+from petseg.inference.reach import Reach
 from petseg.inference.sweep import Sweep, passes_of
 from petseg.inference.windows import Window
 from petseg.lesions import label_lesions
 from petseg.progress import Progress
 
-REACH = 5.0
-"""How far, in logits, the ensemble may lie from what one member or a neighbouring window said."""
-OPEN_SHARE = 0.03
-"""A lesion is settled once no more of its voxels than this could still change sides."""
+OPEN_SHARE = 0.06
+"""A lesion is settled once no more of its voxels than this could change sides. About a tenth of those do."""
+_SAMPLE = (slice(None), *[slice(None, None, 2)] * 3)
 
 
 class Screening(Sweep):
     def __init__(self, ensemble: Ensemble, budget: Budget, progress: Progress) -> None:
         super().__init__(ensemble, budget, progress)
+        self._reach = Reach()
         self._means: dict[Window, DeviceArray] = {}
         """Of the windows that have had some members but not all."""
         self._doubts: dict[Window, int] = {}
 
     def run(self) -> None:
         self._do(passes_of(self.cover, self.members[:1]), essential=True)
+        if len(self.card.folds) > 1:  # one fold can be blind to a lesion that the others agree on
+            self._do(passes_of(self.cover, self.members[1:2]))
         size = self.ensemble.backend.batch_size
-        while not self.budget.ran_out and (doubtful := list(filter(self._doubt, self.in_body))):
-            doubtful.sort(key=self._doubt, reverse=True)
+        while not self.budget.ran_out and (doubtful := self._doubtful()):
             for first in range(0, len(doubtful), size):
                 # The window before may have settled the matter.
                 windows = filter(self._doubt, doubtful[first : first + size])
-                self._do(sorted((job for w in windows for job in self._next(w)), key=lambda j: j.member.fold))
+                passes = [job for window in windows for job in self._next(window)]
+                self._do(sorted(passes, key=lambda job: job.member.fold))
+
+    def _doubtful(self) -> list[Window]:
+        if self._reach.grew():
+            self._doubts.clear()
+        return sorted(filter(self._doubt, self.in_body), key=self._doubt, reverse=True)
 
     def _next(self, window: Window) -> list[Pass]:
-        """As many members again as the window has had."""
+        """Half as many members again as the window has had."""
         done = self.done[window]
-        return passes_of([window], self.members[done : max(2 * done, 1)])
+        return passes_of([window], self.members[done : done + max(done // 2, 1)])
 
     def _absorb(self, window: Window, margins: DeviceArray) -> None:
         """A window weighs the same however many members it has had, so the blend holds their mean."""
         done, mean = self.done[window], self._means.pop(window, 0)
+        if done == 1:
+            self._reach.see_first(self._leads(margins[_SAMPLE])[0])
+        else:
+            self._reach.see_further(self._leads(margins[_SAMPLE])[0], self._leads(mean[_SAMPLE])[0])
         change = (margins - mean) / done
         self.blend.add(window, change, votes=int(done == 1))
         if done < len(self.members):
             self._means[window] = mean + change
-        self._doubts = {
-            other: doubt for other, doubt in self._doubts.items() if not self.tiling.overlap(window, other)
-        }
+        for other in [other for other in self._doubts if self.tiling.overlap(window, other)]:
+            del self._doubts[other]
 
     def _doubt(self, window: Window) -> int:
         """How many voxels of unsettled lesions the window's remaining members could turn."""
+        if self.done[window] == len(self.members):
+            return 0
         if window not in self._doubts:
-            done, members = self.done[window], len(self.members)
-            self._doubts[window] = (
-                0 if done == members else self._open_voxels(window, REACH * _unknown(done, members))
-            )
+            box = grown(self.tiling.box(window), 0, self.tiling.shape)
+            leads = self._leads(self.blend.mean(box))
+            self._doubts[window] = sum(self._open_voxels(window, box, lead) for lead in leads)
         return self._doubts[window]
 
-    def _open_voxels(self, window: Window, reach: float) -> int:
-        box = grown(self.tiling.box(window), 0, self.tiling.shape)
-        mean, library = self.blend.mean(box), self.blend.device.library
-        return sum(
-            self._open_in_head(window, box, self._in_logits(fetch(library.amin(mean[margins], 0))), reach)
-            for margins in self.card.margins_by_head
-        )
-
-    def _open_in_head(self, window: Window, box: Box, margin: Array, reach: float) -> int:
-        near = bounding_box((margin > -reach) & (margin != 0))  # 0 is air that no window has seen
+    def _open_voxels(self, window: Window, box: Box, lead: Array) -> int:
+        reach = self._reach.logits * _unknown(self.done[window], len(self.members))
+        seen = lead != 0
+        near = bounding_box((lead > -reach) & seen)
         if near is None:
             return 0
-        share = [
-            axis[(slice(None),) * n + (near[n],)] for n, axis in enumerate(self.tiling.share(window, box))
-        ]
-        margin, swing = margin[near], reach * prod(share)
-        possible = (margin > -swing) & (margin != 0)
+        lead, swing = lead[near], reach * prod(self.tiling.share(window, shifted(near, box)))
+        possible = (lead > -swing) & seen[near]
         labels, count = label_lesions(possible)
         sizes = np.bincount(labels[possible], minlength=count + 1)
-        still_open = np.bincount(labels[possible & (margin < swing)], minlength=count + 1)
+        still_open = np.bincount(labels[possible & (lead < swing)], minlength=count + 1)
         return int(still_open[still_open > OPEN_SHARE * sizes].sum())
 
-    def _in_logits(self, margin: Array) -> Array:
+    def _leads(self, margins: DeviceArray) -> list[Array]:
+        """For each head, the lesion's lead over its closest rival, in logits."""
+        leads = [
+            fetch(self.blend.device.library.amin(margins[head], 0)) for head in self.card.margins_by_head
+        ]
         if self.card.averaging == "logits":
-            return margin
-        return 2 * np.arctanh(margin.clip(-1 + 1e-7, 1 - 1e-7))
+            return leads
+        return [2 * np.arctanh(lead.clip(-1 + 1e-7, 1 - 1e-7)) for lead in leads]
 
 
 def _unknown(done: int, members: int) -> float:
