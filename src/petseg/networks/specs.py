@@ -83,7 +83,7 @@ class LesionUNetSpec(_Pooling):
 
     kind: Literal["lesion-unet"] = "lesion-unet"
     kernel: Literal[3, 5, 7] = 5
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
 
 
 class UnetrSize(Strict):

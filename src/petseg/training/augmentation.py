@@ -18,12 +18,12 @@ class Augmentation(Strict):
     """As a share of the window's (z, y, x) sides."""
     flips: tuple[Literal[0, 1, 2], ...] = ()
     quarter_turns: bool = False
-    rotation_deg: float = Field(0, ge=0, le=180)
+    rotation_deg: float = Field(default=0, ge=0, le=180)
     """Like the quarter turns, about the z axis."""
-    scale: float = Field(0, ge=0, lt=1)
-    stretch: float = Field(0, ge=0, lt=1)
+    scale: float = Field(default=0, ge=0, lt=1)
+    stretch: float = Field(default=0, ge=0, lt=1)
     """Of each channel's values, as the network sees them."""
-    noise: float = Field(0, ge=0)
+    noise: float = Field(default=0, ge=0)
     anywhere: Share = 0
     """The share of crops that lie anywhere in the body, and not on a lesion."""
 

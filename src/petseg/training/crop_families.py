@@ -11,7 +11,7 @@ from pydantic import NonNegativeFloat, ValidationError, model_validator
 from petseg.errors import InputError, faults_of
 from petseg.inference.engine import Engine
 from petseg.lesions import label_lesions
-from petseg.models.card import Card, Channel, Head, Millimetres
+from petseg.models.card import Card, Head, Millimetres
 from petseg.networks.specs import CoSegSpec, LesionUNetSpec, Triple
 from petseg.training.crop_fitting import keep_batch_statistics
 from petseg.training.crop_recipe import CropRecipe
@@ -71,7 +71,7 @@ class LesionUNetRecipe(_NewNetworkRecipe):
     """It learns from lesions above the first volume and up to the second."""
 
     def card_keys(self) -> dict[str, Any]:
-        return {"channels": [Channel(source="pet", log_knee=1.0)]}
+        return {"channels": [{"source": "pet", "log_knee": 1.0}]}
 
     def lesions(self, case: Outlined) -> Volume:
         labels, _ = label_lesions(case.truth.array)

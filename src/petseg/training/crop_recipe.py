@@ -79,7 +79,9 @@ class CropRecipe(CrossValidatedRecipe):
         return Crops([_stored(case, run) for case in cases], card, self.augmentation)
 
     def fit(self, fold: Fold, run: Run) -> None:
-        card = Card(**dict(self.card(run)) | self.credits(fold, run) | {"folds": (fold.name,), "scores": ""})
+        card = self.card(run).model_copy(
+            update={**self.credits(fold, run), "folds": (fold.name,), "scores": ""}
+        )
         crops, held_out = self._crops(fold.training, card, run), self._crops(fold.held_out, card, run)
         network = self.network_for(card, fold, run)
         fit(
@@ -111,7 +113,7 @@ class CropRecipe(CrossValidatedRecipe):
             masks = predict_around(engine, case.study, self.lesions(case), silent).masks
         else:
             masks = engine.predict(case.study).masks
-        scores = {}
+        scores: dict[str, float] = {}
         for prefix, mask, truth in zip(("", "ct_"), masks, self.truths(case), strict=False):
             on_pet = mask.with_array(truth.resampled_to(mask.grid, outside=0).array >= 0.5)
             scores |= {prefix + name: value for name, value in evaluate(mask, on_pet).metrics().items()}

@@ -32,7 +32,7 @@ def store_case(study: Study, truths: Sequence[Volume], wanted: Volume, card: Car
         for layer, truth in enumerate(truths, channels):
             shares = truth.resampled_to(grid, outside=0).array
             if box := bounding_box(shares):  # what is never written takes no room on disk
-                layers[layer, *box] = shares[box]
+                layers[layer][box] = shares[box]
         del layers
         corners = grid.to_indices(_lesion_corners_mm(wanted))
         body = prepared.body if len(prepared.body) else np.array([grid.shape]) // 2
@@ -49,11 +49,11 @@ def _lesion_corners_mm(mask: Volume) -> Array:
 
 class Crops:
     def __init__(self, folders: Sequence[Path], card: Card, augmentation: Augmentation) -> None:
-        self._card, self._augmentation, self._folders = card, augmentation, folders
+        self._card, self._augmentation, self._folders = card, augmentation, list(folders)
         lesions = {folder: np.load(folder / "lesions.npy") for folder in folders}
         self.with_lesions = [(folder, corners) for folder, corners in lesions.items() if len(corners)]
         self._window, self._spacing_mm = np.array(card.window), np.array(card.spacing_mm)
-        self._offsets = np.stack(np.indices(card.window), -1) - (self._window - 1) / 2
+        self._offsets = np.moveaxis(np.indices(card.window), 0, -1) - (self._window - 1) / 2
 
     def batch(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The network's inputs, and for each head the share of each voxel that is lesion."""

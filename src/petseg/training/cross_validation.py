@@ -59,7 +59,7 @@ class Fold:
 
 
 class CrossValidatedRecipe(Recipe):
-    folds: int = Field(5, ge=1, le=100)
+    folds: int = Field(default=5, ge=1, le=100)
     """With 1, one network learns from every case and nothing is scored."""
     exclude: tuple[str, ...] = ()
     patient_pattern: re.Pattern[str] | None = None
@@ -105,16 +105,16 @@ class CrossValidatedRecipe(Recipe):
     def credits(self, fold: Fold, run: Run) -> dict[str, str]:
         """The card's texts. What a model learnt from, and its terms, pass to those that start from it."""
         data = self.trained_on or f"{len(fold.cases)} outlined cases"
-        start = run.start and run.start.card
+        start = run.start.card if run.start else None
         return {
             "name": self.name,
             "description": self.description,
             "trained_on": f"{data}, starting from {start.name} ({start.trained_on})" if start else data,
-            "licence": "; ".join(filter(None, [self.licence, start and start.licence])),
+            "licence": "; ".join(filter(None, [self.licence, start.licence if start else ""])),
         }
 
     def refuse_unfit_start(self, run: Run, network: NetworkSpec, sources: Sequence[str]) -> None:
-        card = run.start and run.start.card
+        card = run.start.card if run.start else None
         if card and (card.network, [channel.source for channel in card.channels]) != (network, list(sources)):
             raise InputError(
                 f"{card.name} has another network or other inputs than the recipe {self.name}. "
@@ -183,5 +183,5 @@ def _ensemble(folds: Sequence[Fold], run: Run) -> Model:
             f"FPV {mean['fpv_ml']:.1f} ml, FNV {mean['fnv_ml']:.1f} ml."
         )
     models = {fold.name: Model.read(fold.model_folder) for fold in folds}
-    card = Card(**dict(models[folds[0].name].card) | {"folds": tuple(models), "scores": summary})
+    card = Card.model_validate(dict(models[folds[0].name].card) | {"folds": tuple(models), "scores": summary})
     return Model.write(run.model_folder, card, (model.weights(name) for name, model in models.items()))

@@ -23,7 +23,7 @@ def without(cases: Sequence[Case], excluded: Collection[str]) -> list[Case]:
 
 def patients_of(cases: Sequence[Case], pattern: re.Pattern[str] | None) -> dict[str, str]:
     """Studies in folders side by side count as one patient's, unless all the cases lie there."""
-    top = Path(commonpath([case.source.folder for case in cases] or ["."]))
+    top = Path(commonpath([case.source.folder for case in cases] or [Path()]))
 
     def patient(case: Case) -> str:
         if pattern and (found := pattern.search(case.name)):

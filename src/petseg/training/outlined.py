@@ -86,7 +86,8 @@ def _inspect(case: Case, with_ct: bool) -> str | tuple[bytes, bool]:
         return str(error)
     if with_ct and outlined.study.ct is None:
         return "It has no CT, and the network needs one. Put ct.nii.gz beside its PET."
-    return sha256(np.ascontiguousarray(outlined.study.pet.array).data).digest(), outlined.truth.array.any()
+    digest = sha256(np.ascontiguousarray(outlined.study.pet.array).data).digest()
+    return digest, bool(outlined.truth.array.any())
 
 
 def _ct_truth_beside(truth: Path) -> Path | None:

@@ -60,7 +60,7 @@ class Recipe(Strict):
     description: str = ""
     trained_on: str = ""
     licence: str = ""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     @abstractmethod
     def train(self, run: Run) -> Model:

@@ -12,7 +12,7 @@ class Schedule(Strict):
     steps: PositiveInt
     learning_rate: PositiveFloat
     optimiser: Literal["adam", "adamw", "muon", "sgd"] = "adam"
-    momentum: float = Field(0.9, gt=0, lt=1)
+    momentum: float = Field(default=0.9, gt=0, lt=1)
     """Nesterov's for SGD and Muon, the first beta for Adam."""
     weight_decay: NonNegativeFloat = 0.0
     decay: Literal["constant", "cosine", "poly", "halving"] = "cosine"

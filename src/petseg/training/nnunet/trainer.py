@@ -52,6 +52,8 @@ def train_fold(recipe: NnUNetRecipe, fold: Fold, run: Run) -> Path:
 class RecipeTrainer(nnUNetTrainer):
     """nnU-Net records its constructor's arguments by name, so the recipe comes in through `follow`."""
 
+    device: torch.device
+
     def follow(self, recipe: NnUNetRecipe, fold: Fold, run: Run) -> None:
         self._recipe, self._fold, self._run = recipe, fold, run
         if self.device.type == "cuda":  # the constructor has put the first GPU in place of the one given
@@ -78,7 +80,9 @@ class RecipeTrainer(nnUNetTrainer):
         if isinstance(self._recipe.network, UNetSpec):
             network = nnUNetTrainer.build_network_architecture(plans_manager, *others)
         else:
-            network = build_network(self._recipe.network, self.num_input_channels, len(DATASET["labels"]))
+            network = build_network(
+                self._recipe.network, self.num_input_channels, self.label_manager.num_segmentation_heads
+            )
         if self._run.start:  # a model lacks the heads of deep supervision, which start afresh
             weights = self._fold.weights_from(self._run.start)
             network.load_state_dict({name: torch.tensor(weights[name]) for name in weights}, strict=False)
