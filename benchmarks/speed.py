@@ -1,6 +1,6 @@
 """petseg beside nnU-Net's predictor: whole command against whole command, on a 400 x 400 x 300 case.
 
-python benchmarks/speed.py exact|default|bundled|total-body WORK_FOLDER [--device cuda]
+python benchmarks/speed.py exact|default|bundled|budget|total-body WORK_FOLDER [--device cuda]
 """
 
 import argparse
@@ -8,7 +8,7 @@ import json
 import shutil
 from pathlib import Path
 
-from timing import PETSEG, Timing, challenge_case, run
+from timing import PETSEG, Timing, challenge_case, phantom_case, run
 
 import petseg
 from petseg.io.images import read_image
@@ -41,8 +41,10 @@ def default(work: Path, device: str) -> None:
     for folds, mirror in [("0,1,2,3,4", "--mirror"), ("0", "--mirror"), ("0", "--no-mirror")]:
         options = ["--folds", folds, mirror, "--device", device]
         sampled = ["--windows", 3] if mirror == "--mirror" and device == "cpu" else []
-        ours = _petseg(work, "ours", "--model", model, *options)
-        _row(f"folds {folds} {mirror}", _nnunet(work, model, *options, *sampled), ours)
+        theirs = _nnunet(work, model, *options, *sampled)  # its time does not depend on what the scan holds
+        for case in (phantom_case, challenge_case):
+            ours = _petseg(work, "ours", "--model", model, *options, case=case)
+            _row(f"folds {folds} {mirror}, {case.__name__}", theirs, ours)
     _agreement(work, "theirs")
     if device != "cpu":
         _ye(work, device)
@@ -72,6 +74,17 @@ def bundled(work: Path, device: str) -> None:
         _agreement(work, "exact")
 
 
+def budget(work: Path, device: str) -> None:
+    from quick_models import trained
+
+    options = ["--model", trained("quick", work), "--folds", "0,1,2", "--no-mirror", "--device", device]
+    free = _petseg(work, "free", *options).seconds
+    for share in (0.5, 0.25):
+        taken = _petseg(work, "ours", *options, "--time-budget", share * free).seconds
+        print(f"{share} of {free:.1f} s: {taken:.1f} s, {taken / (share * free):.0%} of the budget")
+        _agreement(work, "free")
+
+
 def total_body(work: Path, device: str) -> None:
     from quick_models import trained
 
@@ -93,8 +106,8 @@ def total_body(work: Path, device: str) -> None:
         print(f"2 m at 1.65 mm, {Path(model[0]).name}: {timing.seconds:.1f} s, {timing.peak_mb:.0f} MB")
 
 
-def _petseg(work: Path, output: str, *options: object) -> Timing:
-    pet, ct = challenge_case(work)
+def _petseg(work: Path, output: str, *options: object, case=challenge_case) -> Timing:
+    pet, ct = case(work)
     return run([*PETSEG, "segment", "--pet", pet, "--ct", ct, "-o", work / f"{output}.nii.gz", *options])
 
 
@@ -133,7 +146,13 @@ def _agreement(work: Path, reference: str) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {"exact": exact, "default": default, "bundled": bundled, "total-body": total_body}
+    benchmarks = {
+        "exact": exact,
+        "default": default,
+        "bundled": bundled,
+        "budget": budget,
+        "total-body": total_body,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("work", type=Path)

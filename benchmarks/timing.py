@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -54,24 +55,40 @@ def challenge_case(
     shape: tuple[int, ...] = CHALLENGE_SHAPE,
     spacing_mm: tuple[float, ...] = CHALLENGE_SPACING_MM,
 ) -> tuple[Path, Path]:
-    """The 44 cm of `fdg-lung`, mirrored end to end until they fill the grid, in autoPET's voxel order."""
-    folder = folder / "x".join(map(str, shape))
+    """The 44 cm of `fdg-lung`, mirrored end to end until they fill the grid."""
+    return _case(folder / "x".join(map(str, shape)), Grid(shape, spacing_mm), _real_images)
+
+
+def phantom_case(folder: Path) -> tuple[Path, Path]:
+    """A whole body with three lesions, on the challenge's grid."""
+    return _case(folder / "phantom", Grid(CHALLENGE_SHAPE, CHALLENGE_SPACING_MM), _phantom_images)
+
+
+def _real_images() -> list[petseg.Volume]:
+    return [read_image(real_scans() / "fdg-lung" / name) for name in ("pet.nii.gz", "ct.nii.gz")]
+
+
+def _phantom_images() -> list[petseg.Volume]:
+    from petseg.training.phantoms import make_phantom
+
+    phantom = make_phantom(4000, spacing_mm=(3, 3, 3), lesions=3, field_of_view_mm=(906, 420, 600))
+    return [petseg.Volume.from_array(image, phantom.spacing_mm) for image in (phantom.pet, phantom.ct)]
+
+
+def _case(folder: Path, grid: Grid, images: Callable[[], list[petseg.Volume]]) -> tuple[Path, Path]:
+    """Written once, in autoPET's voxel order."""
     paths = folder / "pet.nii.gz", folder / "ct.nii.gz"
-    for path, outside in zip(paths, (0.0, AIR_HU), strict=True):
-        if not path.exists():
-            write_image(
-                _stretched(real_scans() / "fdg-lung" / path.name, Grid(shape, spacing_mm), outside), path
-            )
+    if not paths[1].exists():
+        for image, path, outside in zip(images(), paths, (0.0, AIR_HU), strict=True):
+            write_image(_filling(image, grid, outside).turned_to("LAS"), path)
     return paths
 
 
-def _stretched(path: Path, grid: Grid, outside: float) -> petseg.Volume:
-    scan = read_image(path)
+def _filling(scan: petseg.Volume, grid: Grid, outside: float) -> petseg.Volume:
     length_mm = grid.shape[0] * grid.spacing_mm[0]
-    more = int(length_mm / scan.grid.spacing_mm[0]) + 2 - scan.grid.shape[0]
+    more = max(int(length_mm / scan.grid.spacing_mm[0]) + 2 - scan.grid.shape[0], 0)
     long = petseg.Volume.from_array(
         np.pad(scan.array, [(0, more), (0, 0), (0, 0)], "reflect"), scan.grid.spacing_mm
     )
     corner_mm = (long.grid.corners_mm().mean(axis=0) - grid.corners_mm().mean(axis=0)) * (1, 1, 0)
-    centred = Grid(grid.shape, grid.spacing_mm, tuple(corner_mm))
-    return long.resampled_to(centred, outside).turned_to("LAS")
+    return long.resampled_to(Grid(grid.shape, grid.spacing_mm, tuple(corner_mm)), outside)

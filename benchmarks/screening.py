@@ -1,0 +1,85 @@
+"""Does the default keep the lesions of `--exact`? On phantoms with small, faint lesions, and on real scans.
+
+python benchmarks/screening.py WORK_FOLDER [petseg|quick|weak]...
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from timing import real_scans
+
+import petseg
+from petseg.inference.ensemble import Ensemble
+from petseg.lesions import label_lesions
+from petseg.training.phantoms import Scanner, make_phantom
+
+PHANTOMS = {"petseg": 24, "quick": 3, "weak": 3}
+FIRST_SEED = 5000  # far from the seeds that the models and the screen's margins have seen
+
+
+def phantoms(count):
+    for seed in range(FIRST_SEED, FIRST_SEED + count):
+        phantom = make_phantom(
+            seed,
+            spacing_mm=(3, 3, 3),
+            lesions=(60, 30, 10)[seed % 3],
+            lesion_ml=(0.2, 10),
+            lesion_suv=(1.8, 15),
+            field_of_view_mm=(600 if count > 3 else 420, 300, 420),
+            scanner=Scanner.draw(np.random.default_rng(seed)),
+        )
+        yield petseg.load(
+            *(petseg.Volume.from_array(image, (3, 3, 3)) for image in (phantom.pet, phantom.ct))
+        )
+
+
+def share_passes():
+    """The default makes only passes that `--exact` makes too, so each is computed once."""
+    known, compute = {}, Ensemble._margins
+
+    def margins(ensemble, batch, fold):
+        (job,) = batch
+        if job in known:
+            ensemble.passes_run += 1
+        else:
+            known[job] = compute(ensemble, batch, fold)
+        return known[job]
+
+    Ensemble._margins = margins
+    return known
+
+
+def compare(label, model, studies, known):
+    exact, default = (
+        petseg.Segmenter(model, petseg.Settings(exact, mirror=False, device="cpu")) for exact in (True, False)
+    )
+    lesions, lost_ml, dscs, passes = 0, [], [], np.zeros(2, int)
+    for study in studies:
+        known.clear()
+        ours, reference = default.run(study), exact.run(study).mask
+        labels, count = label_lesions(reference.array)
+        lost = np.setdiff1d(np.arange(1, count + 1), labels[ours.mask.array > 0])
+        lost_ml += [round(int((labels == lesion).sum()) * reference.grid.voxel_ml, 2) for lesion in lost]
+        lesions += count
+        dscs += [petseg.evaluate(ours.mask, reference).dsc] if count else []
+        passes += ours.record["passes"], ours.record["exact_passes"]
+    print(
+        f"{label}: {lesions} lesions, lost {lost_ml} ml, lowest DSC {min(dscs, default=np.nan):.4f}, "
+        f"{passes[0]} of {passes[1]} passes",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    work, known = Path(sys.argv[1]), share_passes()
+    for name in sys.argv[2:] or PHANTOMS:
+        model = name
+        if name != "petseg":
+            from quick_models import trained
+
+            model = trained(name, work)
+        compare(f"{name}, {PHANTOMS[name]} phantoms", model, phantoms(PHANTOMS[name]), known)
+        for case in sorted(real_scans().iterdir()):
+            if name == "petseg" or (case / "ct.nii.gz").exists():
+                compare(f"{name}, {case.name}", model, [petseg.load(case)], known)
