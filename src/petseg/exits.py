@@ -1,5 +1,6 @@
-"""How a program ends on input that the user can mend."""
+"""How a program ends on what the user can mend."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,13 @@ from contextlib import contextmanager
 from petseg.errors import InputError
 
 BAD_INPUT = 2
+INTERRUPTED = 130
+
+# What torch, OpenVINO, ITK and Python's threads say in a RuntimeError.
+_NO_MEMORY = re.compile(
+    r"bad_alloc|(can't|cannot|failed to) alloc|out of memory|failed to map segment|can't start new thread",
+    re.I,
+)
 
 
 @contextmanager
@@ -14,11 +22,27 @@ def clear_errors() -> Iterator[None]:
     """One message on stderr and exit code 2, in place of a traceback."""
     try:
         yield
-    except InputError as error:
-        print(f"petseg: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        if (message := advice_on(error)) is None:
+            raise
+        print(f"petseg: {message}", file=sys.stderr)
         sys.exit(BAD_INPUT)
-    except OSError as error:
+
+
+def advice_on(error: Exception) -> str | None:
+    """The cause and the fix, or None if the fault is petseg's own."""
+    if isinstance(error, InputError):
+        return str(error)
+    if is_out_of_memory(error):
+        return "There is not enough memory. Close other programs, or use a smaller scan, model or window."
+    if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
-        fix = "Check the path, its permissions and the free space."
-        print(f"petseg: {place}{error.strerror or error}. {fix}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+        return f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
+    return None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    is_native = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
+    return bool(is_native) or isinstance(error, MemoryError)

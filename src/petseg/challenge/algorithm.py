@@ -10,6 +10,7 @@ from pathlib import Path
 
 from petseg.challenge.job import Job, Task, visible_entries
 from petseg.inference.settings import Settings
+from petseg.io.outputs import check_writable
 from petseg.models.model import Model
 from petseg.models.store import DEFAULT_MODEL, find_model
 from petseg.segmentation import Segmenter
@@ -35,6 +36,7 @@ def run_once(
     input_folder: Path, output_folder: Path, model: str | None, time_limit_s: float | None, started: float
 ) -> None:
     job = Job.find(input_folder)
+    check_writable(job.mask_path(output_folder))
     segmenter = Segmenter(choose_model(model), budgeted(job.task, time_limit_s))
     segmentation = segmenter.run(job.load(), started=started)
     deliver(job, segmentation.mask, segmentation.record, output_folder, started)

@@ -67,14 +67,12 @@ def _generated_case() -> tuple[Study, Volume]:
 
 
 def _read_case(folder: Path) -> tuple[Study, Path | None]:
-    from petseg.io.cases import find_cases
+    from petseg.io.cases import only_case
 
     if (folder / PET_FOLDER).is_dir():
         truths = (path for path in visible_entries(folder) if image_stem(path).lower() == "truth")
         return Job.find(folder).load(), next(truths, None)
-    case, *others = find_cases(folder)
-    if others:
-        raise InputError(f"{folder} holds {len(others) + 1} cases. Give the folder of one.")
+    case = only_case(folder)
     return case.load(), case.truth
 
 

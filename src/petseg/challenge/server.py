@@ -12,7 +12,7 @@ from threading import Lock
 
 from petseg.challenge.algorithm import budgeted, choose_model, deliver, remarks_on_stdout
 from petseg.challenge.job import INTERACTIVE, Job, Task
-from petseg.errors import InputError
+from petseg.exits import advice_on
 from petseg.interaction.session import Session
 from petseg.segmentation import Segmenter
 from petseg.study import Clicks
@@ -84,12 +84,12 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             with self.server.one_job_at_a_time, remarks_on_stdout():
                 self.server.resident.invoke()
-        except (InputError, OSError) as error:
-            print(f"petseg: {error}", file=sys.stderr, flush=True)
-            self._reply(HTTPStatus.BAD_REQUEST, str(error))
-        except Exception:
-            self._reply(HTTPStatus.INTERNAL_SERVER_ERROR)
-            raise
+        except Exception as error:
+            if (advice := advice_on(error)) is None:
+                self._reply(HTTPStatus.INTERNAL_SERVER_ERROR)
+                raise
+            print(f"petseg: {advice}", file=sys.stderr, flush=True)
+            self._reply(HTTPStatus.BAD_REQUEST, advice)
         else:
             self._reply(HTTPStatus.CREATED)
 

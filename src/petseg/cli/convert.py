@@ -19,8 +19,12 @@ def convert(
 ) -> None:
     """Turn DICOM into pet.nii.gz, in SUV, and ct.nii.gz. Several studies get a folder each."""
     from petseg.io.conversion import convert_case
+    from petseg.io.layouts import Unreadable
+    from petseg.io.outputs import check_folder_output
 
-    cases = [case for case in cases_in(folder, pairs, table, skip=output) if case.is_dicom]
+    check_folder_output(output)
+    found = cases_in(folder, pairs, table, skip=output)
+    cases = [case for case in found if case.is_dicom or isinstance(case.source, Unreadable)]
     if not cases:
         raise InputError(f"{folder} holds no DICOM PET. Image files need no conversion.")
     failed = False

@@ -22,8 +22,10 @@ def demo(
     from petseg.cohort.run import segment_cases
     from petseg.evaluation.evaluate import evaluate
     from petseg.io.cases import find_cases
+    from petseg.io.outputs import check_folder_output
     from petseg.reporting.files import REPORT
 
+    check_folder_output(output)
     scans = output / "scans"
     with progress_bar("Generating and segmenting a phantom") as progress:
         _write_phantom(scans / _CASE)

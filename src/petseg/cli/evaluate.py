@@ -10,6 +10,7 @@ from petseg.cli.printing import print_rows
 from petseg.cli.terminal import progress_bar
 from petseg.errors import InputError
 from petseg.evaluation.editions import Edition
+from petseg.io.outputs import check_writable
 
 if TYPE_CHECKING:
     from petseg.evaluation.cases import Scores
@@ -76,6 +77,8 @@ def check_table_output(path: Path | None) -> None:
     """Asking for .csv also keeps a table from replacing a mask."""
     if path and (path.suffix.lower() != ".csv" or path.is_dir()):
         raise InputError(f"{path} cannot hold a table. Give a file name that ends in .csv.")
+    if path:
+        check_writable(path)
 
 
 def _check_tables(by_case: Path | None, by_lesion: Path | None) -> None:

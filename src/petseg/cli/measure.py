@@ -55,11 +55,10 @@ def measure(
 def _check_output(output: Path, mask: Path) -> None:
     from petseg.cohort.overview import TABLE
     from petseg.cohort.result import MASK, RESULT
-    from petseg.io.outputs import refuse_overwriting
+    from petseg.io.outputs import check_folder_output, refuse_overwriting
     from petseg.reporting.files import RTSTRUCT, SEG
 
-    if output.is_file() or (output.suffix.lower() in (".csv", ".html", ".json") and not output.is_dir()):
-        raise InputError(f"{output} names a file, but several are written. Name a folder.")
+    check_folder_output(output)
     if (output / RESULT).exists() or (output / TABLE).exists():
         raise InputError(
             f"{output} holds the results of `petseg segment`. Choose another folder, or save the mask as the "

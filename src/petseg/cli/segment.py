@@ -94,11 +94,10 @@ def _segment_scan(
     from dataclasses import replace
 
     from petseg.io.images import check_image_output, image_stem, write_image
-    from petseg.io.loading import load
-    from petseg.io.outputs import refuse_overwriting
+    from petseg.io.loading import load, refuse_overwriting_scan
 
     check_image_output(output)
-    refuse_overwriting(output, [pet, ct])
+    refuse_overwriting_scan(output, pet, ct)
     method.check()
     ct_output = output.with_name(f"{image_stem(output)}_ct{output.name.removeprefix(image_stem(output))}")
     with progress_bar("Segmenting") as progress, ThreadPoolExecutor(1) as reader:
@@ -109,7 +108,7 @@ def _segment_scan(
 
             study = replace(study, clicks=gather_clicks(clicks, study.pet.grid))
         if segmenter.model.card.ct_head:
-            refuse_overwriting(ct_output, [pet, ct])
+            refuse_overwriting_scan(ct_output, pet, ct)
         found = segmenter.run(study, progress, started)
     if found.ct_mask:
         write_image(found.ct_mask, ct_output)

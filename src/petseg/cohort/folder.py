@@ -13,12 +13,11 @@ from petseg.cohort.publishing import DRAFTS
 from petseg.cohort.result import RESULT, Result, read_result
 from petseg.errors import InputError
 from petseg.io.cases import Case
-from petseg.io.images import image_suffix
+from petseg.io.outputs import check_folder_output
 
 
 def check_output(output: Path, cases: list[Case]) -> None:
-    if output.is_file() or (image_suffix(output) and not output.is_dir()):
-        raise InputError(f"{output} names a file, but a folder of scans gives a folder of results. Name one.")
+    check_folder_output(output)
     is_ours = (output / FAILURES).exists() or any(output.glob(f"*/{RESULT}"))
     if not is_ours and (taken := [name for name in OWN_FILES if (output / name).exists()]):
         raise InputError(f"{output / taken[0]} would be overwritten. Choose another output folder.")

@@ -12,7 +12,7 @@ from petseg.cohort.job import Job
 from petseg.cohort.method import Method
 from petseg.cohort.publishing import Outline, publish
 from petseg.cohort.result import CLICKS, MASK, Origin, Result
-from petseg.errors import InputError
+from petseg.exits import advice_on
 from petseg.io.masks import read_mask
 from petseg.progress import Progress, silent
 from petseg.study import Clicks, Study
@@ -29,10 +29,10 @@ class Failure:
 
 
 def failure_of(error: Exception, *, is_dicom: bool) -> Failure:
-    if isinstance(error, InputError | OSError):
-        return Failure(str(error))
+    if advice := advice_on(error):
+        return Failure(advice)
     # A library's own message may quote a header, and so the patient.
-    detail = "" if is_dicom and not isinstance(error, ImportError | MemoryError) else f": {error}"
+    detail = "" if is_dicom and not isinstance(error, ImportError) else f": {error}"
     place = "".join(
         f" in {Path(at.filename).name}, line {at.lineno}" for at in extract_tb(error.__traceback__, -1)
     )

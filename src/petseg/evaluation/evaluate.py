@@ -10,8 +10,7 @@ from petseg.evaluation.editions import Edition
 from petseg.evaluation.overlap import Fates, Lesions, find_lesions, meet
 from petseg.evaluation.surfaces import surface_distances_mm
 from petseg.grid import Array
-from petseg.io.loading import ImageLike
-from petseg.io.masks import read_mask, read_truth
+from petseg.io.masks import MaskLike, read_mask, read_truth
 
 MATCHING_IOU = 0.1
 METRICS = (
@@ -32,10 +31,11 @@ METRICS = (
 
 
 def evaluate(
-    prediction: ImageLike, truth: ImageLike, edition: Edition | str = Edition.I, structure: str | None = None
+    prediction: MaskLike, truth: MaskLike, edition: Edition | str = Edition.I, structure: str | None = None
 ) -> "Evaluation":
     """Score a mask as autoPET does. The masks may differ in voxel order, but not in grid.
 
+    One of the two may be a bare array.
     `structure` names what to take from a truth that is a SEG or an RTSTRUCT.
     """
     reference = read_truth(truth, prediction, structure)

@@ -3,9 +3,11 @@
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from threading import Thread
 from typing import TypeVar
+
+from petseg.errors import InputError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -13,17 +15,24 @@ Result = TypeVar("Result")
 _JOBS_WORTH_A_PROCESS = 4
 
 
-def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterable[Result]:
+def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
     """The results in order. Unlike the standard library's pools, joblib's needs no `__main__` guard."""
     workers = len(jobs) // _JOBS_WORTH_A_PROCESS
     if workers < 2:
-        return map(work, jobs)
+        yield from map(work, jobs)
+        return
     from joblib import Parallel, cpu_count, delayed
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     pool = Parallel(
         min(workers, cpu_count()), return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
     )
-    return pool(map(delayed(work), jobs))
+    try:
+        yield from pool(map(delayed(work), jobs))
+    except TerminatedWorkerError:
+        raise InputError(
+            "A worker was killed, as happens when memory runs out. Set LOKY_MAX_CPU_COUNT=1 to use fewer."
+        ) from None
 
 
 def _end_with(parent: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from petseg.delineation.corrections import Corrector
+from petseg.errors import InputError
 from petseg.io.clicks import ClicksLike, read_clicks
 from petseg.models.store import DEFAULT_MODEL
 from petseg.segmentation import ModelLike, Segmenter
@@ -26,6 +27,8 @@ class Session:
         started: float | None = None,
     ) -> None:
         """Give a `Segmenter` to choose its settings, or to load a model once for many studies."""
+        if not isinstance(study, Study):
+            raise InputError("A session needs a study. Make one with `petseg.load(pet, ct)`.")
         self.study = study
         self._segmenter = model if isinstance(model, Segmenter) else Segmenter(model, remember=True)
         self._network_sees_clicks = self._segmenter.model.card.takes_clicks

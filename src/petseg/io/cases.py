@@ -119,12 +119,19 @@ def _sources(folder: Path, skip: Path | None) -> list[Source]:
             dicom_files.append(str(file))
         elif file.is_file() and not os.access(file, os.R_OK):
             closed.add(file.parent)
+    if dicom_files:
+        images = [image for image in images if not _is_a_result(image)]
     sources: list[Source] = [*image_cases(images), *map(Unreadable, closed)]
     if dicom_files:
         from petseg.io.dicom.studies import find_studies
 
         sources += find_studies(dicom_files)
     return sources
+
+
+def _is_a_result(image: Path) -> bool:
+    """The SUV image that `petseg segment` leaves beside a DICOM case's mask would be that patient again."""
+    return all((image.parent / name).is_file() for name in ("result.json", "seg.dcm"))
 
 
 def _files_under(folder: Path, skipped: set[Path], closed: set[Path]) -> Iterator[Path]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from petseg.errors import InputError
 from petseg.io.cases import Case
 from petseg.io.images import write_image
+from petseg.io.outputs import atomically
 from petseg.study import Study
 
 
@@ -14,7 +15,10 @@ def convert_case(case: Case, folder: Path) -> Study:
     pet, ct = folder / "pet.nii.gz", folder / "ct.nii.gz"
     if study.ct is None and ct.exists():
         raise InputError(f"{ct} would pass for the CT of {case.name}, which has none. Choose another output.")
-    write_image(study.pet, pet)
-    if study.ct:
-        write_image(study.ct, ct)
+    with atomically(pet) as draft:
+        write_image(study.pet, draft)
+        if study.ct:
+            with atomically(ct) as ct_draft:
+                write_image(study.ct, ct_draft)
+                pet.unlink(missing_ok=True)  # so that an earlier PET never lies beside this CT
     return study

@@ -20,7 +20,7 @@ def damaged(path: Path) -> InputError:
     )
 
 
-def check_size(path: Path, size: Sequence[int], components: int = 1) -> None:
+def check_size(path: Path | str, size: Sequence[int], components: int = 1) -> None:
     """`size` is (x, y, z), and then any further axes."""
     if len(size) < 3 or min(size) < 1:
         raise InputError(f"{path} has the size {tuple(size)}, which is no 3D image. Give the whole scan.")

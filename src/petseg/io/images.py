@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from petseg.errors import InputError
 from petseg.grid import Grid
-from petseg.io.outputs import atomically
+from petseg.io.outputs import atomically, check_writable
 from petseg.volume import Volume
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def check_image_output(path: Path) -> str:
         raise InputError(
             f"{path} cannot be an image file. Name a file that ends in .nii.gz, .nii, .mha or .nrrd."
         )
+    check_writable(path)
     return suffix
 
 

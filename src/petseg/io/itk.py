@@ -1,6 +1,7 @@
 """MetaImage and NRRD through SimpleITK."""
 
 import re
+from errno import EIO
 from math import prod
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from petseg.errors import InputError
+from petseg.exits import is_out_of_memory
 from petseg.grid import Array, Grid
 from petseg.io.headers import check_placement, check_size, damaged
 from petseg.volume import Volume
@@ -20,7 +22,7 @@ class ItkFile:
         self._path, self._reader = path, sitk.ImageFileReader()
         # MetaIO prints its own complaints before it fails, so it is not shown a file that is cut short.
         header = b"" if suffix == ".nrrd" else _meta_header(path)
-        self._reader.SetFileName(str(path))
+        self._reader.SetFileName(_itk_name(path))
         self._reader.SetImageIO("MetaImageIO" if header else "NrrdImageIO")
         try:
             self._reader.ReadImageInformation()
@@ -35,8 +37,8 @@ class ItkFile:
     def read(self) -> Array:
         try:
             return sitk.GetArrayFromImage(self._reader.Execute()).reshape(self.grid.shape)
-        except RuntimeError:
-            raise damaged(self._path) from None
+        except RuntimeError as error:
+            raise (MemoryError() if is_out_of_memory(error) else damaged(self._path)) from None
 
     def _meta_bytes(self, header: bytes) -> int:
         if re.search(rb"^CompressedData\s*=\s*[Tt1]", header, re.MULTILINE):
@@ -54,10 +56,24 @@ def _meta_header(path: Path) -> bytes:
     raise damaged(path)
 
 
+def _itk_name(path: Path) -> str:
+    try:
+        return str(path).encode().decode()
+    except UnicodeError:  # SimpleITK would abort the process
+        raise InputError(f"ITK cannot open {str(path)!a}, which is not UTF-8. Rename it.") from None
+
+
 def write_itk(volume: Volume, path: Path, suffix: str) -> None:
     plain = path.with_name(f"image{suffix}")  # ITK knows its suffixes in lower case only
+    image, name = volume.to_sitk(), _itk_name(plain)
     try:
-        sitk.WriteImage(volume.to_sitk(), str(plain), useCompression=True, compressionLevel=1)
-    except RuntimeError:
-        raise InputError(f"{path.name} could not be written. Check the free space of its disk.") from None
+        sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
+        # ITK says nothing when a disk fills. A MetaImage's header states its length, and NRRD's does not.
+        written = ItkFile(plain, suffix)
+        if suffix == ".nrrd":
+            written.read()
+    except (RuntimeError, InputError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise OSError(EIO, "It could not be written whole", str(path)) from None
     plain.rename(path)

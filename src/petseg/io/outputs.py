@@ -1,29 +1,72 @@
 """Writing that loses nothing: whole or not at all, and never over an input."""
 
+import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from errno import EDQUOT, EFBIG, ENOSPC
 from pathlib import Path
 from tempfile import mkdtemp
 
 from petseg.errors import InputError
 
+_WORKSHOP = ".partial-petseg-"
+_ABANDONED_AFTER_S = 24 * 3600
+_DISK_FULL = (ENOSPC, EDQUOT, EFBIG)
+_FILE_SUFFIXES = (".nii.gz", ".nii", ".mha", ".mhd", ".nrrd", ".dcm", ".csv", ".html", ".json")
+
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a path of the same name to write a file or a new folder to; it becomes `path` on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    workshop = Path(mkdtemp(prefix=".partial-", dir=path.parent))
+    check_writable(path)
+    with workshop_in(path.parent) as workshop:
+        try:
+            yield workshop / path.name
+            (workshop / path.name).replace(path)
+        except OSError as error:
+            if error.errno in _DISK_FULL or str(error.filename).startswith(str(workshop)):
+                raise OSError(error.errno, error.strerror, str(path)) from None
+            raise
+
+
+@contextmanager
+def workshop_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder for unfinished work. Those that killed runs left go once they have lain for a day."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for other in list(folder.glob(f"{_WORKSHOP}*")):
+        with suppress(OSError):  # its owner is still moving files
+            if all(map(_has_lain, [other, *other.rglob("*")])):
+                shutil.rmtree(other)
+    workshop = Path(mkdtemp(prefix=_WORKSHOP, dir=folder))
     try:
-        yield workshop / path.name
-        (workshop / path.name).replace(path)
+        yield workshop
     finally:
         shutil.rmtree(workshop, ignore_errors=True)
 
 
+def _has_lain(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S
+
+
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def check_writable(path: Path) -> None:
+    """Cheap, so that a mistyped output shows before the work is done."""
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        cause = "is read-only" if nearest.is_dir() else "is a file"
+        raise InputError(f"{path} cannot be written, since {nearest} {cause}. Choose another output.")
+
+
+def check_folder_output(folder: Path) -> None:
+    if folder.is_file() or (folder.name.lower().endswith(_FILE_SUFFIXES) and not folder.is_dir()):
+        raise InputError(f"{folder} names a file, but several are written. Name a folder.")
+    check_writable(folder / "*")
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path | None]) -> None:

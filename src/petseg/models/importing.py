@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
 from petseg.errors import InputError
+from petseg.io.outputs import workshop_in
 from petseg.models.archives import BadArchive, refuse_stand_in, unpack
 from petseg.models.download import Announce, download
 from petseg.models.model import CARD_FILE, Model
@@ -109,12 +109,12 @@ def _unpacked(source: Path) -> Iterator[Path]:
     if source.is_dir():
         yield source
         return
-    with TemporaryDirectory(dir=workroom("unpacking")) as room:
-        unpack(source, Path(room))
+    with workshop_in(workroom("unpacking")) as room:
+        unpack(source, room)
         try:
-            yield Path(room)
+            yield room
         except InputError as error:  # the user knows the archive, and not this folder
-            raise InputError(str(error).replace(room, str(source))) from None
+            raise InputError(str(error).replace(str(room), str(source))) from None
 
 
 def _over(known: Hints, stated: Hints) -> Hints:

@@ -23,6 +23,10 @@ def find_model(model: str | os.PathLike[str] | Model = DEFAULT_MODEL) -> Model:
     """
     if isinstance(model, Model):
         return model
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(
+            f"This {type(model).__name__} is no model's name or folder. A CT goes in `petseg.load(pet, ct)`."
+        )
     path = Path(model).expanduser()
     named = installed().get(os.fspath(model).lower())
     if named and (isinstance(model, str) or not path.is_dir()):

@@ -10,7 +10,7 @@ from petseg.body import lean_mass_kg
 from petseg.errors import InputError
 from petseg.grid import Array, Box, Grid, Vector, bounding_box
 from petseg.io.loading import load
-from petseg.io.masks import read_mask
+from petseg.io.masks import MaskLike, read_mask
 from petseg.lesions import label_lesions
 from petseg.reporting.peak import suv_peak
 from petseg.reporting.spread import diameter_mm, outermost_mm
@@ -110,12 +110,11 @@ def lesion_columns() -> list[str]:
     return list(Measures(())._row(1, Lesion(0, 0, 0, 0, (0, 0, 0), (0, 0, 0), 0)))
 
 
-def measure(pet: "Study | ImageLike", mask: "ImageLike | Array", structure: str | None = None) -> Measures:
+def measure(pet: "Study | ImageLike", mask: MaskLike, structure: str | None = None) -> Measures:
     """Measure a mask on a study, or on a PET in SUV. `structure` names a part of a SEG or RTSTRUCT."""
     study = pet if isinstance(pet, Study) else load(pet)
-    given = Volume(mask, study.pet.grid, "the mask") if isinstance(mask, np.ndarray) else mask
     # In one voxel order, so that ties fall the same way however the scan is stored.
-    marked = read_mask(given, study.pet, structure).turned_to("LPS")
+    marked = read_mask(mask, study.pet, structure).turned_to("LPS")
     box = bounding_box(marked.array)
     if box is None:
         return Measures((), sul_per_suv=_sul_per_suv(study))

@@ -134,7 +134,7 @@ def refusing_damage(path: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
             raise
         raise InputError(
             f"{path} is a damaged or incomplete DICOM file ({type(error).__name__}). Copy or export it again."
