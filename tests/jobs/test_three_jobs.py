@@ -1,0 +1,96 @@
+"""What an entrant, a researcher and a notebook's user come for, each from start to end."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from cohort.cohort_support import cohort_rows, tmtv_ml
+from dicom.dicom_support import save
+from jobs.jobs_support import (
+    LARGE,
+    REPOSITORY,
+    SMALL,
+    SPACING_MM,
+    chest,
+    chest_ct_series,
+    chest_pet_series,
+    files_under,
+)
+from training.training_support import shrunk, write_block_case
+
+import petseg
+
+
+def test_an_entrant_trains_tunes_packs_tests_and_ranks(typed, tmp_path):
+    for number, case in enumerate(["training/a", "training/b", "validation/c", "validation/d"]):
+        write_block_case(tmp_path / case, seed=number)
+    typed(f"petseg train {shrunk(tmp_path, 'vanilla', folds=1)} training -o run")
+    typed("petseg tune run/model validation --time-limit 600 --window 16 --step 0.75")
+    typed("petseg models pack run/model")
+
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = [REPOSITORY / "test.sh", "--local", "--model", "model.tar.gz", "validation/c"]
+    rehearsal = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert (rehearsal.returncode, rehearsal.stderr) == (0, "")
+    assert '"step": 0.75' in rehearsal.stdout
+
+    typed("petseg segment validation -o results --model run")
+    cases = json.loads(typed("petseg evaluate results validation -o mine.csv --json").out)["cases"]
+    assert cases[0]["dsc"] > 0.5
+    assert f"DSC {cases[0]['dsc']:.3f}" in rehearsal.stdout
+    board = json.loads(typed(f"petseg rank mine.csv '{REPOSITORY}/docs/autopet-2022.csv' --json").out)
+    assert len(board) == 6
+    assert "mine" in [row["team"] for row in board]
+
+
+def test_a_researcher_goes_from_a_messy_tree_to_a_corrected_seg(typed, tmp_path):
+    tree, results = tmp_path / "PACS export", tmp_path / "results"
+    uncorrected = chest_pet_series("1", SeriesNumber=7, CorrectedImage=["DECY"])
+    save(tree / "first/2025.01.01", chest_pet_series("1"), uncorrected, chest_ct_series("1"))
+    save(tree / "first/2025.01.01/copy", chest_ct_series("1"))
+    save(tree / "患者 2/PT", chest_pet_series("2", PatientWeight=None))
+    save(tree / "患者 2/CT", chest_ct_series("2"))
+    (tree / "Thumbs.db").write_text("not a scan")
+    command = "petseg segment 'PACS export' -o results"
+    assert "weight_kg" in typed(command, code=1).err
+    Path("values.csv").write_text("case;weight_kg\n患者 2;70,0\n", encoding="utf-8")
+    command += " --set-table values.csv"
+    assert "1 done, 1 up to date" in typed(command).out
+    before_ml = tmtv_ml(results, "first")
+    assert before_ml == tmtv_ml(results, "患者 2") > 0
+
+    assert "first/report.html" in (results / "cohort.html").read_text(encoding="utf-8")
+    buttons = re.findall(r'data-voxel="(.*?)"', (results / "first/report.html").read_text(encoding="utf-8"))
+    assert len(buttons) == 2
+    typed(f"{command} --case=first --remove {buttons[1]}")
+    assert cohort_rows(results)["first"]["corrections"] == "1 background click"
+
+    seg = results / "first/seg.dcm"
+    assert pydicom.dcmread(seg).PatientID == "1"
+    measured = json.loads(typed(f"petseg measure --pet 'PACS export/first' --mask {seg} --json").out)
+    assert (measured["lesion_count"], measured["tmtv_ml"]) == (1, tmtv_ml(results, "first"))
+    assert measured["tmtv_ml"] < before_ml
+
+
+@pytest.mark.parametrize("holds", ["SimpleITK images", "arrays"])
+def test_a_notebook_gets_a_mask_and_a_table_without_files(holds, tmp_path):
+    if holds == "arrays":
+        pet, ct = (petseg.Volume.from_array(image.array.astype(float), SPACING_MM) for image in chest()[:2])
+        truth = chest()[2].array > 0
+    else:
+        pet, ct, truth = (sitk.DICOMOrient(image.to_sitk(), "RAS") for image in chest())
+    study = petseg.load(pet, ct)
+    mask = petseg.segment(study)
+    measures = petseg.measure(study, mask)
+    centres = [[row[f"centre_{axis}_mm"] / 5 for axis in "xyz"] for row in measures.table()]
+    np.testing.assert_allclose(centres, [LARGE, SMALL], atol=0.5)
+    assert "<table" in measures._repr_html_()
+    assert petseg.evaluate(mask, truth).dsc == petseg.evaluate(truth, mask).dsc > 0.4
+    assert not files_under(tmp_path)
