@@ -5,7 +5,7 @@ ones are placed by the outline alone, so that clicks in one lesion end in nearly
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import cycle
 from pathlib import Path
@@ -29,6 +29,8 @@ _OPENING_VOXELS_MM = (5.0, 2.5, 8.0)
 _SEARCHING_LOOKS = 3
 _SETTLING_LOOKS = 2
 _MIRRORS = ((), (-1, -2), (-1, -3), (-2, -3))
+_LESION_CHANCE, _DOUBTFUL_CHANCE = 0.5, 0.1
+_SPECK_VOXELS = 4
 _CLICK_SLACK_MM = 8.0
 _LEAST_CONTRAST = 1.5
 _MOST_GROWTH_IN_ORGAN = 3.0
@@ -57,45 +59,62 @@ def network_on(backend: Backend, folds: tuple[str, ...]) -> Network:
     return logits
 
 
+@dataclass(frozen=True)
+class _Sight:
+    """What one look shows at the click, on the PET's voxels."""
+
+    lesion: Volume
+    doubtful: Volume
+    """The lesion with all that might belong to it."""
+
+    def next_look(self, site: Site) -> Look:
+        """The window leaves room for doubt, or a faint tumour would shrink to its hot part look by look."""
+        look = Look.fitted(self.lesion, float(_suv_in(site, self.lesion).max()))
+        roomy = Look.fitted(self.doubtful, look.peak_suv)
+        return replace(look, centre_mm=roomy.centre_mm, voxel_mm=roomy.voxel_mm)
+
+
 def outline_by(site: Site, network: Network) -> Outline:
     click_mm = site.pet.grid.to_mm(site.click)
-    lesion = _first_sight(site, network)
+    sight = _first_sight(site, network)
     for _ in range(_SEARCHING_LOOKS):
-        lesion = _seen(site, replace(_fitted(site, lesion), anchor_mm=click_mm), network) or lesion
-    focus = focus_in_organ(site, lesion)
-    lesion = focus or lesion
+        sight = _seen(site, replace(sight.next_look(site), anchor_mm=click_mm), network) or sight
+    if focus := focus_in_organ(site, sight.lesion):
+        sight = _Sight(focus, focus)
     for _ in range(_SETTLING_LOOKS):
-        lesion = _seen(site, _fitted(site, lesion), network) or lesion
-    if focus and volume_ml(lesion) > _MOST_GROWTH_IN_ORGAN * volume_ml(focus):
-        lesion = focus
-    _refuse_background(site, lesion)
-    return Outline(lesion)
+        sight = _seen(site, sight.next_look(site), network) or sight
+    if focus and volume_ml(sight.lesion) > _MOST_GROWTH_IN_ORGAN * volume_ml(focus):
+        return Outline(focus)
+    _refuse_background(site, sight.lesion)
+    return Outline(sight.lesion)
 
 
-def _fitted(site: Site, lesion: Volume) -> Look:
-    return Look.fitted(lesion, float(_suv_in(site, lesion).max()))
-
-
-def _first_sight(site: Site, network: Network) -> Volume:
+def _first_sight(site: Site, network: Network) -> _Sight:
+    """A speck of a few voxels may be noise in a larger lesion, so it counts only if no look shows more."""
+    specks = []
     for voxel_mm in _OPENING_VOXELS_MM:
-        if lesion := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network):
-            return lesion
-    raise _cold(site)
+        if sight := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network):
+            if np.count_nonzero(sight.lesion.array) > _SPECK_VOXELS:
+                return sight
+            specks.append(sight)
+    if not specks:
+        raise _cold(site)
+    return specks[0]
 
 
-def _seen(site: Site, look: Look, network: Network) -> Volume | None:
-    """The lesion at the click as one look shows it, on the PET's voxels."""
+def _seen(site: Site, look: Look, network: Network) -> _Sight | None:
     grid, ct = look.grid(), site.study.ct
     hu = sampled(ct, grid) if ct and _covers(ct, look.anchor_mm) else None
     inputs = look.channels(grid, sampled(site.pet, grid), hu)
     logits = network(np.stack([np.flip(inputs, axes) for axes in _MIRRORS]))
     mean = np.mean([np.flip(one, axes) for one, axes in zip(logits, _MIRRORS, strict=True)], axis=0)
-    window = Volume(np.tanh(mean / 2), grid)
-    inside = window.with_array(mean > 0)
-    if not inside.array.any():
-        return None
-    near = site.around(trimmed(inside), look.voxel_mm)
-    return _part_at(site, near.with_array(window.resampled_to(near.grid, outside=-1).array > 0))
+    window = Volume((1 + np.tanh(mean / 2)) / 2, grid)
+    near = site.around(trimmed(window.with_array(window.array > _DOUBTFUL_CHANCE)), look.voxel_mm)
+    chance = window.resampled_to(near.grid, outside=0).array
+    lesion, doubtful = (
+        _part_at(site, near.with_array(chance > least)) for least in (_LESION_CHANCE, _DOUBTFUL_CHANCE)
+    )
+    return _Sight(lesion, doubtful) if lesion and doubtful else None
 
 
 def _part_at(site: Site, mask: Volume) -> Volume | None:
