@@ -81,5 +81,5 @@ if __name__ == "__main__":
             model = trained(name, work)
         compare(f"{name}, {PHANTOMS[name]} phantoms", model, phantoms(PHANTOMS[name]), known)
         for case in sorted(real_scans().iterdir()):
-            if name == "petseg" or (case / "ct.nii.gz").exists():
+            if name == "petseg" or (name == "quick" and (case / "ct.nii.gz").exists()):
                 compare(f"{name}, {case.name}", model, [petseg.load(case)], known)

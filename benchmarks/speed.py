@@ -21,7 +21,7 @@ def exact(work: Path, device: str) -> None:
     """The same arithmetic: seeded weights, one fold, no mirroring."""
     from quick_models import seeded
 
-    for name, features, spacing_mm in [("1.4 M", SHALLOW, 3.0), ("22.6 M", VANILLA, 4.0)]:
+    for name, features, spacing_mm in [("1.4 M", SHALLOW, 3.0), ("22.6 M", VANILLA, 5.0)]:
         model = seeded(work / name, features, spacing_mm, window=96)
         ours = _petseg(work, "ours", "--model", model, "--device", device, "--exact", "--no-mirror")
         theirs = _nnunet(work, model, "--device", device, "--no-mirror")

@@ -27,7 +27,7 @@ class Channel(Strict):
     """Take the scan's statistics where any channel is not zero, and leave the rest 0 (nnU-Net's mask)."""
     optional: bool = False
     """The network was trained to read zeros, after normalisation, as "no such image"."""
-    blur_voxels: float = Field(0.0, ge=0, le=50)
+    blur_voxels: float = Field(default=0.0, ge=0, le=50)
     """For clicks: sigma of the Gaussian that spreads each unit impulse on the PET's grid."""
 
     @property
@@ -58,7 +58,7 @@ class Card(Strict):
     """`area` averages voxels and then normalises; the others copy nnU-Net's cropping and cubic resampling."""
 
     network: NetworkSpec
-    logits: int = Field(2, ge=1, le=512)
+    logits: int = Field(default=2, ge=1, le=512)
     head: Head = Head()
     ct_head: Head | None = None
     """A second mask that outlines the lesion as CT shows it."""
@@ -66,7 +66,7 @@ class Card(Strict):
 
     folds: tuple[Annotated[str, Field(pattern=r"^\w+$")], ...] = Field(min_length=1)
     window: Triple
-    step: float = Field(0.5, ge=0.1, le=1)
+    step: float = Field(default=0.5, ge=0.1, le=1)
     """The distance between windows, as a share of their size."""
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
     """The axes that training mirrored, and so the ones that inference may."""
