@@ -6,6 +6,7 @@ from safetensors.numpy import save_file
 
 import petseg
 from petseg.inference.backend import open_backend
+from petseg.inference.device import Device
 from petseg.models.card import Head
 from petseg.networks.specs import UNetSpec
 
@@ -84,3 +85,8 @@ def test_a_missing_weight_is_refused(tmp_path, device):
 def test_a_device_that_is_not_there_is_refused(tmp_path, device):
     with pytest.raises(petseg.InputError, match=device):
         open_backend(seeded_model(tmp_path), ("0",), (16, 16, 16), device)
+
+
+def test_one_flipped_slice_reaches_torch():
+    plane = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
+    assert Device(torch).put(np.flip(plane, 0)).tolist() == plane.tolist()

@@ -18,7 +18,9 @@ class Device:
     name: str = "cpu"
 
     def put(self, array: Array) -> DeviceArray:
-        return self.library.asarray(np.require(array, np.float32, "CW"), device=self.name)
+        # Flattening also clears the negative stride of a flipped axis of one voxel, which torch refuses.
+        flat = np.require(array, np.float32, "CW").ravel()
+        return self.library.asarray(flat, device=self.name).reshape(array.shape)
 
     def zeros(self, shape: Shape) -> DeviceArray:
         return self.library.zeros(shape, dtype=self.library.float32, device=self.name)
