@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from geometry.test_grid import oblique_volume
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from petseg import InputError, Volume
@@ -96,6 +96,8 @@ def test_a_header_that_claims_a_trillion_voxels_is_refused_unread(tmp_path):
 
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.dictionaries(st.integers(0, 347), st.integers(0, 255), min_size=1, max_size=12))
+@example(changes={111: 95})  # the voxels start beyond any file
+@example(changes={111: 81})
 def test_a_bent_nifti_header_is_read_or_refused(tmp_path, changes):
     path = tmp_path / "bent.nii"
     write_image(oblique_volume(), path)

@@ -18,11 +18,13 @@ from petseg.volume import Volume
 
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 _MM_A_UNIT = {1: 1000.0, 3: 0.001}  # by the low bits of xyzt_units: metres and microns
+_LONGEST_HEADER_BYTES = 1 << 28  # with its extensions
 _DAMAGE = (
     ImageFileError,
     HeaderDataError,
     EOFError,
     ValueError,
+    OverflowError,
     igzip.BadGzipFile,
     zlib.error,
     isal_zlib.error,
@@ -41,6 +43,8 @@ class NiftiFile:
         check_size(path, self._image.shape, len(self._image.dataobj.dtype.names or "1"))
         if self._image.dataobj.dtype.kind not in "iuf":
             raise InputError(f"{path} holds {self._image.dataobj.dtype} values. Save it with real numbers.")
+        if self._image.dataobj.offset > _LONGEST_HEADER_BYTES:
+            raise damaged(path)
         self.grid = self._grid()
 
     def read(self) -> Array:
