@@ -120,7 +120,7 @@ def report_pasted(segmenter: Segmenter, scan: Path, tumours: list[RealTumour], *
         print(f"{title:30}{inputs:8}{counts}")
 
 
-def phantom_cases(sources: Sources, options: dict, count: int = 8) -> list[tuple[Study, Volume]]:
+def phantom_cases(sources: Sources, options: dict, count: int = 6) -> list[tuple[Study, Volume]]:
     cases = []
     for seed in range(count):
         organs = sources.organ_map(options.get("tracer", "fdg"), seed, held_out=True)

@@ -23,6 +23,7 @@ from petseg.training.phantoms.tissues import AIR_HU, Organ
 _YIELDS = ~np.isin(np.arange(len(Organ)), [Organ.AIR, Organ.BRAIN, Organ.HEART, Organ.KIDNEY, Organ.BLADDER])
 LARGE_RADIUS_MM = 20
 _SMALLEST_LOBED_MM = 8
+_BULKY_ML = 120
 _EDGE_VOXELS = 1.7  # as soft as a resampled organ's, or sharpness would give lesions away
 
 
@@ -98,18 +99,19 @@ def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Float
     faintest = max(1.2, 1.9 * background) if large else max(2.2, 1.9 * background, background + 1.4)
     suv = max(mean_suv, background + (faintest * rng.uniform(1, 1.3) - background) / recovery)
     scene.suv[box] += cover * (uptake * (suv / mean_suv) - scene.suv[box])
-    outline = _outline(seen / recovery, suv * recovery, background, in_lung=in_lung)
+    level = _outline_level(suv * recovery, background, volume_mm3 / 1000, in_lung=in_lung)
+    outline = np.clip(0.5 + (seen / recovery - level) / (1.1 * level), 0, 1)
     scene.lesion[box] = np.maximum(scene.lesion[box], outline)
     _show_on_ct(rng, scene, box, cover)
     scene.labels[box][outline > 0.5] = Organ.LESION
 
 
-def _outline(relative: Floats, peak_suv: float, background_suv: float, *, in_lung: bool) -> Floats:
+def _outline_level(peak_suv: float, background_suv: float, volume_ml: float, *, in_lung: bool) -> float:
     """Readers cut at about 40 % of the peak, or further out at SUV 4, which in the lung is SUV 2.5."""
+    if volume_ml > _BULKY_ML and not in_lung:
+        return 0.48  # a bulky mass is outlined at its own edge
     cut_suv, lowest = (2.5, 0.15) if in_lung else (4, 0.3)
-    level = np.clip((max(cut_suv, 1.6 * background_suv) - background_suv) / peak_suv, lowest, 0.4)
-    outline: Floats = np.clip(0.5 + (relative - float(level)) / (1.1 * float(level)), 0, 1)
-    return outline
+    return float(np.clip((max(cut_suv, 1.6 * background_suv) - background_suv) / peak_suv, lowest, 0.4))
 
 
 def _show_on_ct(rng: Generator, scene: Scene, box: Box, cover: Floats) -> None:
