@@ -60,7 +60,7 @@ def load(pet: ImageLike, ct: "ImageLike | None" = None, clicks: "ClicksLike | No
     else:
         with ThreadPoolExecutor(1) as reader:
             coming_ct = None if ct is None else reader.submit(as_volume, ct, "the CT")
-            study = checked(Study(as_volume(pet, "the PET"), coming_ct and coming_ct.result()))
+            study = checked(Study(as_volume(pet, "the PET"), coming_ct.result() if coming_ct else None))
     if clicks is None:
         return study
     from petseg.io.clicks import read_clicks

@@ -19,7 +19,7 @@ from petseg.volume import Volume
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 _MM_A_UNIT = {1: 1000.0, 3: 0.001}  # by the low bits of xyzt_units: metres and microns
 _LONGEST_HEADER_BYTES = 1 << 28  # with its extensions
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     ImageFileError,
     HeaderDataError,
     EOFError,
@@ -36,10 +36,7 @@ logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it prints each
 class NiftiFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        try:
-            self._image: Any = nibabel.load(path, mmap=False)
-        except _DAMAGE:
-            raise damaged(path) from None
+        self._image = _load(path)
         check_size(path, self._image.shape, len(self._image.dataobj.dtype.names or "1"))
         if self._image.dataobj.dtype.kind not in "iuf":
             raise InputError(f"{path} holds {self._image.dataobj.dtype} values. Save it with real numbers.")
@@ -85,6 +82,13 @@ class NiftiFile:
             tuple((origin * unit_mm + 0.0).tolist()),
             tuple(map(tuple, (steps / lengths[:, None] + 0.0)[::-1].tolist())),
         )
+
+
+def _load(path: Path) -> Any:
+    try:
+        return nibabel.load(path, mmap=False)
+    except _DAMAGE:
+        raise damaged(path) from None
 
 
 def write_nifti(volume: Volume, path: Path) -> None:
