@@ -19,7 +19,7 @@ from petseg.volume import Volume
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 _MM_A_UNIT = {1: 1000.0, 3: 0.001}  # by the low bits of xyzt_units: metres and microns
 _LONGEST_HEADER_BYTES = 1 << 28  # with its extensions
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     ImageFileError,
     HeaderDataError,
     EOFError,
