@@ -33,7 +33,7 @@ from petseg.volume import Volume
 
 Row = dict[str, float]
 SPHERES_MM = (37, 28, 22, 17, 13, 10)
-OTHER_CLICKS = 3
+OTHER_CLICKS = 2
 CUI_SEEDS = {
     f"cui {tumour}, {background}": Method(
         "topology_walk", {"tumour_share": tumour, "background_share": background}
