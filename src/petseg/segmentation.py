@@ -6,14 +6,13 @@ from time import monotonic
 from typing import Any, TypeAlias
 
 from petseg import __version__
-from petseg.errors import InputError
 from petseg.inference.around import predict_around
 from petseg.inference.engine import Engine
 from petseg.inference.settings import Settings
 from petseg.models.model import Model
 from petseg.models.store import DEFAULT_MODEL, find_model
 from petseg.progress import Progress, silent
-from petseg.study import Study
+from petseg.study import Study, require_study
 from petseg.volume import Volume
 
 ModelLike: TypeAlias = str | PathLike[str] | Model
@@ -57,10 +56,7 @@ class Segmenter:
 
     def run(self, study: Study, progress: Progress = silent, started: float | None = None) -> Segmentation:
         """`started` is the `time.monotonic()` from which a time budget counts."""
-        if not isinstance(study, Study):
-            raise InputError(
-                f"A {type(study).__name__} is not a study. Make one with `petseg.load(pet, ct)`."
-            )
+        require_study(study)
         began = monotonic()
         first = self._finder or self._engine
         prediction = first.predict(study, progress, started)

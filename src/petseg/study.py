@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from petseg.errors import InputError
 from petseg.grid import Grid
 from petseg.volume import Volume
 
@@ -45,3 +46,8 @@ class Study:
     def ct_on(self, grid: Grid) -> Volume | None:
         """The CT on a grid, with air where it does not reach."""
         return self.ct and self.ct.resampled_to(grid, outside=AIR_HU)
+
+
+def require_study(study: object) -> None:
+    if not isinstance(study, Study):
+        raise InputError(f"A {type(study).__name__} is not a study. Make one with `petseg.load(pet, ct)`.")

@@ -29,11 +29,11 @@ class Volume:
     @classmethod
     def from_array(cls, array: Array, spacing_mm: Vector) -> Self:
         """An array indexed (z, y, x) towards the head, the back and the patient's left."""
-        if len(spacing_mm) != 3 or not all(0 < mm < np.inf for mm in spacing_mm):
+        if np.shape(spacing_mm) != (3,) or not all(0 < mm < np.inf for mm in spacing_mm):
             raise InputError(
                 f"The spacing {spacing_mm} is not usable. Give three lengths in mm, as (z, y, x)."
             )
-        return cls(array, Grid(array.shape, tuple(map(float, spacing_mm))))
+        return cls(np.asarray(array), Grid(np.shape(array), tuple(map(float, spacing_mm))))
 
     @classmethod
     def from_sitk(cls, image: "sitk.Image", source: str = "the image") -> Self:

@@ -63,9 +63,11 @@ def test_a_scan_without_a_lesion_gives_an_empty_mask(tmp_path, petseg_command):
 
 
 @pytest.mark.parametrize("slices", [1, 3])
-def test_a_slab_of_a_few_slices_is_segmented(study, slices):
-    slab = study.pet.cropped((slice(30, 30 + slices), slice(None), slice(None)))
-    assert petseg.segment(petseg.load(slab, study.ct)).grid == slab.grid
+def test_a_slab_of_a_few_slices_shows_its_lesion(study, mask, slices):
+    middle = int(mask.array.sum(axis=(1, 2)).argmax())
+    box = (slice(middle, middle + slices), slice(None), slice(None))
+    found = petseg.segment(petseg.load(study.pet.cropped(box), study.ct))
+    assert petseg.evaluate(found, mask.cropped(box)).dsc > 0.5
 
 
 def test_a_model_that_needs_ct_says_so(tmp_path, study):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from petseg.cli.numbers import point_from
 from petseg.delineation.methods import DEFAULT_METHOD, METHODS, find_method
 from petseg.errors import InputError
 from petseg.io.outputs import refuse_overwriting
@@ -29,7 +30,7 @@ def delineate(
     from petseg.io.images import check_image_output, write_image
     from petseg.io.loading import load, refuse_overwriting_scan
 
-    point = _numbers(at)
+    point = point_from(at)
     _refuse_clashes(method, add_to, erase_from, output, ct_output)
     for path in filter(None, (output, ct_output)):
         check_image_output(path)
@@ -49,14 +50,6 @@ def delineate(
         write_image(mask_on(outline.ct_mask, study.ct.grid), ct_output)
     in_all = f", which holds {volume_ml(mask):.1f} ml in all" if existing else ""
     print(f"Outlined {volume_ml(lesion):.1f} ml by the method {method}. Wrote {output}{in_all}.")
-
-
-def _numbers(at: str) -> list[float]:
-    try:
-        x, y, z = map(float, at.strip("()[] ").replace(",", " ").split())
-    except ValueError:
-        raise InputError(f"--at {at} is not a point. Give three numbers, as in --at 104,87,212.") from None
-    return [x, y, z]
 
 
 def _refuse_clashes(

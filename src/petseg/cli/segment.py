@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from petseg.cli.given import SetOption, SetTableOption, cases_in
+from petseg.cli.numbers import voxel_from, window_from
 from petseg.cli.terminal import progress_bar
 from petseg.errors import InputError
 
@@ -30,7 +31,7 @@ def segment(
     model: Annotated[str, Option(help="A model's name or folder, or an nnU-Net results folder.")] = "petseg",
     exact: Annotated[bool, Option("--exact", help="Run every window, fold and mirror.")] = False,
     step: Annotated[float | None, Option(help="Distance between windows, as a share of their size.")] = None,
-    window: Annotated[str | None, Option(metavar="X,Y,Z", help="Window size in the model's voxels.")] = None,
+    window: Annotated[str | None, Option(metavar="N|ZxYxX", help="Window, in the model's voxels.")] = None,
     mirror: Annotated[bool | None, Option("--mirror/--no-mirror", help="Average over mirror images.")] = None,
     folds: Annotated[str | None, Option(metavar="0,1,...", help="The folds to average.")] = None,
     device: Annotated[str, Option(help="auto, cpu, torch-cpu, cuda or cuda:N.")] = "auto",
@@ -52,9 +53,11 @@ def segment(
     from petseg.study import Clicks
 
     chosen_folds = None if folds is None else tuple(folds.replace(",", " ").split())
-    settings = Settings(exact, step, _window(window), mirror, chosen_folds, device, time_budget)
+    settings = Settings(
+        exact, step, window_from(window) if window else None, mirror, chosen_folds, device, time_budget
+    )
     method = Method(model, settings, refine, around)
-    typed = Clicks(*(tuple(_triple(voxel) for voxel in voxels or ()) for voxels in (add, remove)))
+    typed = Clicks(*(tuple(map(voxel_from, voxels or ())) for voxels in (add, remove)))
     all_clicks = tuple(source for source in (clicks, typed) if source)
     if pet and not folder:
         if case or scheduler or pairs or table:
@@ -145,17 +148,3 @@ def _tell(summary: "Summary", output: Path) -> None:
     print(f"See {page} and {output / TABLE}")
     if failed:
         raise Exit(SOME_CASES_FAILED)
-
-
-def _window(text: str | None) -> tuple[int, int, int] | None:
-    if text is None:
-        return None
-    return _triple(f"{text},{text},{text}" if text.isdigit() else text)[::-1]
-
-
-def _triple(text: str) -> tuple[int, int, int]:
-    try:
-        x, y, z = map(int, text.split(","))
-    except ValueError:
-        raise InputError(f"{text!r} is not X,Y,Z. Give three whole numbers with commas between.") from None
-    return x, y, z

@@ -1,14 +1,13 @@
 """`petseg tune`."""
 
-import re
 from math import inf
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from petseg.cli.numbers import window_from
 from petseg.cli.terminal import progress_bar
-from petseg.errors import InputError
 
 
 def tune(
@@ -36,7 +35,7 @@ def tune(
             data,
             output,
             time_limit_s=time_limit,
-            windows=list(map(_window, window or ())),
+            windows=list(map(window_from, window or ())),
             steps=step or (),
             settings=Settings(exact=exact, device=device),
             progress=progress,
@@ -50,11 +49,3 @@ def tune(
     print(
         f"Wrote the best setting into the card of {tuning.model.folder}, and the table and plot to {output}."
     )
-
-
-def _window(text: str) -> tuple[int, int, int]:
-    sides = re.split(r"\s*[x,]\s*", text.strip().lower())
-    if len(sides) not in (1, 3) or not all(side.isdecimal() for side in sides):
-        raise InputError(f"{text!r} is not a window. Give one side, such as 192, or three, as in 96x128x128.")
-    z, y, x = map(int, sides * (3 // len(sides)))
-    return z, y, x

@@ -9,7 +9,7 @@ from petseg.delineation.methods import DEFAULT_METHOD, find_method
 from petseg.delineation.site import Draw, NoOutlineError, Outline, Site, placed, refuse_flood
 from petseg.errors import InputError
 from petseg.grid import Array, Grid
-from petseg.study import Study
+from petseg.study import Study, require_study
 from petseg.volume import Volume
 
 
@@ -24,6 +24,7 @@ def outline_at(
     study: Study, at: Sequence[float], method: str | Draw = DEFAULT_METHOD, *, mm: bool = False
 ) -> Outline:
     """As `delineate`, but cropped to the lesion, and with the CT's mask where the method draws one."""
+    require_study(study)
     draw = find_method(method, study) if isinstance(method, str) else method
     site = site_at(study, _point_mm(study.pet, at, mm))
     try:

@@ -14,6 +14,7 @@ from petseg.models.card import Card
 from petseg.study import Clicks, Study
 
 _BODY_MARGIN_MM = 25.0
+_THINNEST_MM = 40.0
 
 
 class Prepared:
@@ -60,10 +61,19 @@ class Prepared:
     def window(self, box: Box) -> DeviceArray:
         """What the network sees of a box, with zeros where it reaches past the scan."""
         values = self._read(box)
+        if self.card.preparation == "area":
+            self._thicken(values, first=-box[0].start)
         for index, channel in enumerate(self.card.channels):
             if channel.mean == "window":
                 values[index] -= values[index].mean()
         return values
+
+    def _thicken(self, values: DeviceArray, first: int) -> None:
+        """A slab of a few slices looks like no patient, and would show no lesion. Its ends are carried on."""
+        more, last = round(_THINNEST_MM / self.grid.spacing_mm[0]), first + self.grid.shape[0] - 1
+        if first > 0 and self.grid.shape[0] < more:
+            values[:, max(first - more, 0) : first] = values[:, first, None]
+            values[:, last + 1 : last + 1 + more] = values[:, last, None]
 
     def _read(self, box: Box) -> DeviceArray:
         values = self.device.zeros((len(self.card.channels), *(side.stop - side.start for side in box)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from pydantic import ValidationError
 
 from petseg.errors import InputError, faults_of
@@ -27,7 +28,7 @@ class Settings:
 
     def applied_to(self, card: Card) -> Card:
         """The card with these choices in place of its own."""
-        folds = None if self.folds is None else tuple(dict.fromkeys(map(str, self.folds)))
+        folds = None if self.folds is None else tuple(dict.fromkeys(map(str, np.ravel(self.folds))))
         if unknown := [fold for fold in folds or () if fold not in card.folds]:
             raise InputError(f"{card.name} has no fold {unknown[0]}. Choose from {', '.join(card.folds)}.")
         chosen = {"step": self.step, "window": self.window, "mirror": self.mirror, "folds": folds}
