@@ -34,7 +34,7 @@ def test_clicks_from_a_file_and_from_options_both_count(segment_scan, tmp_path):
     [
         (["-o", "mask.png", "--model", "absent"], "mask.png"),
         (["-o", "pet.nii.gz"], "one of the inputs"),
-        (["--window", "big"], "not X,Y,Z"),
+        (["--window", "big"], "not a window"),
         (["--window", "15"], "multiples of"),
         (["--folds", "0,7"], "no fold 7"),
         (["--refine", "magic"], "no method"),
