@@ -54,11 +54,14 @@ def test_a_patient_may_have_no_lesion():
 
 @pytest.mark.parametrize("volume_ml", [3, 100])
 def test_a_lesion_has_about_the_volume_asked_for_and_stands_out(volume_ml):
-    case = make_phantom(2, lesions=1, lesion_ml=(volume_ml, volume_ml))
-    inside = case.truth > 0
-    assert 0.5 < inside.sum() * np.prod(case.spacing_mm) / 1000 / volume_ml < 2.5
-    around = ndimage.binary_dilation(inside, iterations=3) & ~inside
-    assert case.pet[inside].max() > 2 * np.median(case.pet[around])
+    cases = [make_phantom(seed, lesions=1, lesion_ml=(volume_ml, volume_ml)) for seed in range(3)]
+    # The median, since the skin or an organ may stop any one lesion short.
+    median_ml = np.median([case.truth.sum() * np.prod(case.spacing_mm) / 1000 for case in cases])
+    assert 0.5 < median_ml / volume_ml < 2.5
+    for case in cases:
+        inside = case.truth > 0
+        around = ndimage.binary_dilation(inside, iterations=3) & ~inside
+        assert case.pet[inside].max() > 2 * np.median(case.pet[around])
 
 
 def test_the_field_of_view_follows_spacing_size_and_centre():

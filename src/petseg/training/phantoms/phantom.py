@@ -46,7 +46,8 @@ def make_phantom(
     """Generate a patient and scan them. The same arguments give the same case.
 
     The field of view is centred on the body, or on the organ `centre_on`. Lesions lie where
-    tumours are common, and neighbours may merge. Without `organ_map` no data is needed.
+    tumours are common; neighbours may merge, and the skin or an organ may stop one short of its
+    volume. Without `organ_map` no data is needed.
     """
     rng, scanner = np.random.default_rng(seed), scanner or Scanner()
     body = make_body(rng, tracer, _BODY_VOXEL_MM, organ_map)
