@@ -11,6 +11,8 @@ _LEAST_ORGAN_SUV = 1.4
 _LEAST_CONTRAST = 1.7
 _MOST_SPREAD = 0.4
 """The quartiles' distance over the median. Two real livers had 0.2 to 0.4, and most sarcomas over 0.6."""
+_MOST_SPREAD_OF_ORGAN = 0.5
+"""With its blurred edge."""
 _LEAST_FOCUS_ML = 1.0
 _MOST_SHARE_OF_ORGAN = 0.2
 _LIVER_ML = 1100.0
@@ -21,6 +23,9 @@ def focus_in_organ(site: Site, outlined: Volume) -> Volume | None:
     level_suv, spread = _level_and_spread(site.around(outlined, 0).array[outlined.array])
     if site.pet.array[site.click] < COLD_SUV or site.peak_suv < _LEAST_CONTRAST * level_suv:
         return None
+    is_liver_sized = volume_ml(outlined) >= _LIVER_ML  # few tumours are, so less is asked of its evenness
+    if spread > _MOST_SPREAD_OF_ORGAN and not is_liver_sized:
+        return None
     try:
         focus = site.grow(background_corrected(site))
     except NoOutlineError:
@@ -28,8 +33,7 @@ def focus_in_organ(site: Site, outlined: Volume) -> Volume | None:
     if not _LEAST_FOCUS_ML <= volume_ml(focus) <= _MOST_SHARE_OF_ORGAN * volume_ml(outlined):
         return None
     near, shell = shell_around(site, focus)
-    # Few tumours are both as large and as even as a liver, so there a focus may also lie at the edge.
-    if volume_ml(outlined) >= _LIVER_ML and spread <= _MOST_SPREAD:
+    if is_liver_sized:  # the focus may lie at its edge
         shell &= placed(outlined, near.grid).array
     if not shell.any():
         return None

@@ -53,7 +53,8 @@ class ForestRecipe(Recipe):
         scenes, held_out = self._tumours(run)
         rng = np.random.default_rng(self.seed)
         samples = {name: self._samples(scene, rng) for name, scene in scenes.items()}
-        folds, features = {str(number): names for number, names in enumerate(held_out)} | {"all": []}, {}
+        folds = {str(number): names for number, names in enumerate(held_out)}
+        folds["all"], features = [], {}
         with atomically(run.model_folder) as draft:
             draft.mkdir()
             for done, (fold, unseen) in enumerate(folds.items(), start=1):

@@ -25,7 +25,7 @@ class Batches:
     def __call__(self, step: int) -> tuple[Array, Array]:
         rng = np.random.default_rng([*self._seed, step])
         examples = [
-            example(self._real[rng.integers(len(self._real))], rng, real=True)
+            example(self._real[int(rng.integers(len(self._real)))], rng, real=True)
             if kind == "real"
             else example(self._generated(slot, step // _USES_OF_A_SCENE + int(rng.integers(20))), rng)
             for slot, kind in enumerate(self._kinds)
@@ -38,5 +38,5 @@ class Batches:
         if self._kinds[slot] == "mass":
             return mass(rng)
         if self._real and rng.random() < _FOCI_IN_REAL_TISSUE:
-            return focus_in(self._real[rng.integers(len(self._real))], rng)
+            return focus_in(self._real[int(rng.integers(len(self._real)))], rng)
         return focus(rng)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,6 @@ from petseg.delineation.click import network_on, outline_by
 from petseg.delineation.look import CHANNELS, FIRST_VOXEL_MM, SIDE
 from petseg.evaluation.evaluate import evaluate
 from petseg.inference.engine import Engine
-from petseg.io.cases import Case
 from petseg.models.card import Card, Head
 from petseg.models.model import Model
 from petseg.networks.build import build_network, load_weights, weights_of
@@ -38,7 +38,7 @@ class ClickRecipe(CrossValidatedRecipe):
     def check(self, run: Run) -> None:
         self.refuse_unfit_start(run, self.network, [channel.source for channel in CHANNELS])
 
-    def prepare(self, cases: Sequence[Case], run: Run) -> None:
+    def prepare(self, folds: Sequence[Fold], run: Run) -> None:
         """The trunk sees no real tumour, so all folds can share it. A model to start from replaces it."""
         if not run.start:
             self._trunk(run)
@@ -48,8 +48,9 @@ class ClickRecipe(CrossValidatedRecipe):
         load_weights(network, fold.weights_from(run.start) if run.start else weights_of(self._trunk(run)))
         real = [scene for case in fold.training if (scene := largest_lesion(Outlined.read(case)))]
         _fit(network, Batches(real, [self.seed, fold.number, 2]), self.fine_tune, fold.folder, run)
+        texts: dict[str, Any] = self.credits(fold, run)
         card = Card(
-            **self.credits(fold, run),
+            **texts,
             channels=CHANNELS,
             voxel_order="LPS",
             spacing_mm=(FIRST_VOXEL_MM, FIRST_VOXEL_MM, FIRST_VOXEL_MM),
