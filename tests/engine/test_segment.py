@@ -62,12 +62,17 @@ def test_a_scan_without_a_lesion_gives_an_empty_mask(tmp_path, petseg_command):
     assert not read_image(tmp_path / "mask.nii").array.any()
 
 
-@pytest.mark.parametrize("slices", [1, 3])
-def test_a_slab_of_a_few_slices_shows_its_lesion(study, mask, slices):
+def test_a_slab_of_three_centimetres_shows_its_lesion(study, mask):
     middle = int(mask.array.sum(axis=(1, 2)).argmax())
-    box = (slice(middle, middle + slices), slice(None), slice(None))
+    box = (slice(middle - 3, middle + 4), slice(None), slice(None))
     found = petseg.segment(petseg.load(study.pet.cropped(box), study.ct))
     assert petseg.evaluate(found, mask.cropped(box)).dsc > 0.5
+
+
+def test_a_slab_too_thin_to_show_lesions_is_refused(study):
+    slab = study.pet.cropped((slice(30, 33), slice(None), slice(None)))
+    with pytest.raises(InputError, match="12 mm thick"):
+        petseg.segment(petseg.load(slab, study.ct))
 
 
 def test_a_model_that_needs_ct_says_so(tmp_path, study):

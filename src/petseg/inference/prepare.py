@@ -14,7 +14,7 @@ from petseg.models.card import Card
 from petseg.study import Clicks, Study
 
 _BODY_MARGIN_MM = 25.0
-_THINNEST_MM = 40.0
+_SLAB_MM, _CARRIED_ON_MM = 40.0, 12.0
 
 
 class Prepared:
@@ -23,7 +23,7 @@ class Prepared:
         self.pet_grid = study.pet.grid
         self.turn = self.pet_grid.turn_to(card.voxel_order)
         turned = self.pet_grid.turned(self.turn)
-        _check_ct(study, card)
+        _check_fit(study, card)
         images = self._sources(study, clicks=False)
         points_mm = body_points_mm(study.pet.turned_to(card.voxel_order))
         if card.preparation == "area":
@@ -69,9 +69,10 @@ class Prepared:
         return values
 
     def _thicken(self, values: DeviceArray, first: int) -> None:
-        """A slab of a few slices looks like no patient, and would show no lesion. Its ends are carried on."""
-        more, last = round(_THINNEST_MM / self.grid.spacing_mm[0]), first + self.grid.shape[0] - 1
-        if first > 0 and self.grid.shape[0] < more:
+        """Lesions that are cut on both sides look like none, so the end slices of a slab are carried on."""
+        depth, slice_mm = self.grid.shape[0], self.grid.spacing_mm[0]
+        more, last = round(_CARRIED_ON_MM / slice_mm), first + depth - 1
+        if first > 0 and depth * slice_mm < _SLAB_MM:
             values[:, max(first - more, 0) : first] = values[:, first, None]
             values[:, last + 1 : last + 1 + more] = values[:, last, None]
 
@@ -117,11 +118,17 @@ def prepare(study: Study, card: Card, device: Device = HOST) -> Prepared:
     return Prepared(study, card, device)
 
 
-def _check_ct(study: Study, card: Card) -> None:
+def _check_fit(study: Study, card: Card) -> None:
     if study.ct is None and card.needs_ct:
         raise InputError(
             f"The model {card.name} needs a CT, and {study.pet.source} came without one. "
             "Give the CT, or choose a model that works on PET alone, such as the default."
+        )
+    thickness_mm = np.multiply(study.pet.grid.shape, study.pet.grid.spacing_mm).min()
+    if thickness_mm < card.thinnest_mm:
+        raise InputError(
+            f"{study.pet.source} is {thickness_mm:.0f} mm thick, and {card.name} misses lesions in less than "
+            f"{card.thinnest_mm:.0f} mm. Give more slices, or outline a lesion with `petseg delineate`."
         )
 
 

@@ -56,6 +56,8 @@ class Card(Strict):
     spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
     preparation: Literal["area", "nnunet-v1", "nnunet-v2"] = "area"
     """`area` averages voxels and then normalises; the others copy nnU-Net's cropping and cubic resampling."""
+    thinnest_mm: float = Field(default=0.0, ge=0)
+    """A thinner scan is refused, since the model would miss its lesions."""
 
     network: NetworkSpec
     logits: int = Field(default=2, ge=1, le=512)

@@ -49,6 +49,7 @@ class PhantomRecipe(Recipe):
             voxel_order="LPS",
             spacing_mm=(self.voxel_mm,) * 3,
             network=self.network,
+            thinnest_mm=16,
             mirror_axes=(2,),
             folds=tuple(map(str, range(self.members))),
         )
