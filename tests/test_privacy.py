@@ -11,7 +11,7 @@ NO_NETWORK = """
 import os, sys
 
 def refuse(event, arguments):
-    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname", "urllib.Request"):
+    if event.startswith(("socket.connect", "socket.send", "socket.getaddr", "socket.gethostby", "urllib.")):
         with open(os.environ["ATTEMPTS"], "a") as attempts:
             print(event, file=attempts)
         raise OSError("no network")

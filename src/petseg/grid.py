@@ -70,6 +70,10 @@ class Grid:
         return np.array(self.directions) * np.array(self.spacing_mm)[:, None]
 
     @property
+    def sitk_direction(self) -> Vector:
+        return _vector(np.array(self.directions[::-1]).T.ravel())
+
+    @property
     def voxel_ml(self) -> float:
         return prod(self.spacing_mm) / 1000
 

@@ -49,7 +49,7 @@ class Volume:
         image = sitk.GetImageFromArray(self.array.view(np.uint8) if self.array.dtype == bool else self.array)
         image.SetSpacing(self.grid.spacing_mm[::-1])
         image.SetOrigin(self.grid.origin_mm)
-        image.SetDirection(np.array(self.grid.directions[::-1]).T.ravel().tolist())
+        image.SetDirection(self.grid.sitk_direction)
         return image
 
     def with_array(self, array: Array) -> "Volume":
@@ -81,16 +81,15 @@ class Volume:
         import SimpleITK as sitk
 
         near = self.cropped(self._box_around(grid))
-        resampled = sitk.Resample(
-            near.to_sitk(),
-            size=grid.shape[::-1],
-            interpolator=sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear,
-            outputOrigin=grid.origin_mm,
-            outputSpacing=grid.spacing_mm[::-1],
-            outputDirection=np.array(grid.directions[::-1]).T.ravel().tolist(),
-            defaultPixelValue=outside,
-            outputPixelType=sitk.sitkUnknown if nearest else sitk.sitkFloat32,
-        )
+        resampler = sitk.ResampleImageFilter()
+        resampler.SetSize(grid.shape[::-1])
+        resampler.SetOutputOrigin(grid.origin_mm)
+        resampler.SetOutputSpacing(grid.spacing_mm[::-1])
+        resampler.SetOutputDirection(grid.sitk_direction)
+        resampler.SetInterpolator(sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear)
+        resampler.SetOutputPixelType(sitk.sitkUnknown if nearest else sitk.sitkFloat32)
+        resampler.SetDefaultPixelValue(outside)
+        resampled = resampler.Execute(near.to_sitk())
         return Volume(sitk.GetArrayFromImage(resampled), grid, self.source)
 
     def _box_around(self, grid: Grid) -> Box:

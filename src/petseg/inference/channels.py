@@ -22,7 +22,7 @@ def source_of(study: Study, channel: Channel) -> Array | None:
         return study.pet.array
     if channel.source == "ct":
         ct = study.ct_on(study.pet.grid)
-        return ct and ct.array
+        return ct.array if ct else None
     clicks = study.clicks.tumor if channel.source == "tumor_clicks" else study.clicks.background
     return _impulses(clicks, study.pet.grid.shape, channel.blur_voxels)
 

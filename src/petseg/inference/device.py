@@ -19,7 +19,7 @@ class Device:
 
     def put(self, array: Array) -> DeviceArray:
         # Flattening also clears the negative stride of a flipped axis of one voxel, which torch refuses.
-        flat = np.require(array, np.float32, "CW").ravel()
+        flat = np.require(array, np.float32, ["C", "W"]).ravel()
         return self.library.asarray(flat, device=self.name).reshape(array.shape)
 
     def zeros(self, shape: Shape) -> DeviceArray:

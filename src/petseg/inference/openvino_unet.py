@@ -142,7 +142,7 @@ class UNetGraph:
 
 
 def _leaky(x: Node) -> Node:
-    return ops.prelu(x, np.float32([_LEAKY_SLOPE]))
+    return ops.prelu(x, np.array([_LEAKY_SLOPE], np.float32))
 
 
 def _compose(upsampling: Array, convolution: Array) -> Array:

@@ -33,7 +33,9 @@ class Settings:
             raise InputError(f"{card.name} has no fold {unknown[0]}. Choose from {', '.join(card.folds)}.")
         chosen = {"step": self.step, "window": self.window, "mirror": self.mirror, "folds": folds}
         try:
-            return Card(**dict(card) | {key: value for key, value in chosen.items() if value is not None})
+            return Card.model_validate(
+                dict(card) | {key: value for key, value in chosen.items() if value is not None}
+            )
         except ValidationError as error:
             raise InputError(
                 f"The settings do not fit {card.name} ({faults_of(error)}). Correct them or leave them out."
