@@ -149,7 +149,7 @@ class Grid:
 
 def bounding_box(mask: Array, margin: int | Shape = 0) -> Box | None:
     """The smallest box around what is not zero, grown by `margin` voxels; None if there is nothing."""
-    plane = mask.any(axis=0)
+    plane = np.asarray(mask.any(axis=0))
     if not plane.any():
         return None
     rows, columns = np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))

@@ -90,3 +90,10 @@ def test_a_device_that_is_not_there_is_refused(tmp_path, device):
 def test_one_flipped_slice_reaches_torch():
     plane = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
     assert Device(torch).put(np.flip(plane, 0)).tolist() == plane.tolist()
+
+
+def test_instance_norm_stays_exact_on_a_large_window_of_even_air(tmp_path):
+    model, window = seeded_model(tmp_path), (96, 96, 96)
+    air = np.full((1, 2, *window), -3.32, np.float32)
+    fast, reference = (open_backend(model, ("0",), window, device) for device in ("cpu", "torch-cpu"))
+    assert np.abs(fast.margins(air, "0") - reference.margins(air, "0")).mean() < 5e-3

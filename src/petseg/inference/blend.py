@@ -4,7 +4,6 @@ import numpy as np
 
 from petseg.grid import Box, grown, within
 from petseg.inference.device import Device, DeviceArray
-from petseg.inference.resample import resample
 from petseg.inference.windows import Tiling, Window
 
 _NO_WEIGHT = 1e-30
@@ -28,7 +27,9 @@ class Blend:
 
     def mean(self, box: Box) -> DeviceArray:
         """The margins in a box; 0 where no window has been."""
-        # The weights are separable, so their sum needs no volume of its own.
-        weights = [axis[side] for axis, side in zip(self.tiling.weights, box, strict=True)]
-        total = resample(self.device.put(self._votes), weights, self.device)
+        # The weights are separable, so their sum needs no volume of its own. einsum and not a matrix
+        # product, since BLAS leaves its threads spinning on the cores that the next pass needs.
+        along_z, along_y, along_x = (axis[side] for axis, side in zip(self.tiling.weights, box, strict=True))
+        rows = np.einsum("yj,zjk->kzy", along_y, np.einsum("zi,ijk->zjk", along_z, self._votes))
+        total = self.device.library.einsum("kzy,kx->zyx", self.device.put(rows), self.device.put(along_x.T))
         return self.sums[:, *box] / total.clip(_NO_WEIGHT, None)

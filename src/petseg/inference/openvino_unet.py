@@ -129,7 +129,7 @@ class UNetGraph:
             return weights[f"{name}.norm.bias"] + offset * scale(weights)
 
         if not fixed:
-            x = ops.mvn(x, [2, 3, 4], normalize_variance=True, eps=_NORM_EPSILON, eps_mode="inside_sqrt")
+            x = _standardised(x)
         return ops.add(ops.multiply(x, self._by_channel(width, scale)), self._by_channel(width, shift))
 
     def _by_channel(self, width: int, recipe: Recipe) -> Node:
@@ -143,6 +143,23 @@ class UNetGraph:
 
 def _leaky(x: Node) -> Node:
     return ops.prelu(x, np.array([_LEAKY_SLOPE], np.float32))
+
+
+def _standardised(x: Node) -> Node:
+    mean = _spatial_mean(x)
+    variance = ops.add(_spatial_mean(ops.squared_difference(x, mean)), np.float32(_NORM_EPSILON))
+    return ops.multiply(ops.subtract(x, mean), ops.power(variance, np.float32(-0.5)))
+
+
+def _spatial_mean(x: Node) -> Node:
+    """Slice by slice: one running sum, as in OpenVINO's own MVN, drifts over a window of even air.
+
+    A sum and then a mean, because OpenVINO would merge two means into one.
+    """
+    by_slice = ops.reduce_sum(x, [3, 4], keep_dims=True)
+    return ops.multiply(
+        ops.reduce_mean(by_slice, [2], keep_dims=True), np.float32(1 / (x.shape[3] * x.shape[4]))
+    )
 
 
 def _compose(upsampling: Array, convolution: Array) -> Array:

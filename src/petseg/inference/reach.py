@@ -27,7 +27,7 @@ class Reach:
 
     def see_further(self, margin: Array, mean_before: Array) -> None:
         gaps = (margin - mean_before)[(margin > 0) != (mean_before > 0)]
-        self._squares += float(gaps @ gaps)
+        self._squares += float(np.square(gaps).sum())
         self._disputed += len(gaps)
 
     def grew(self) -> bool:
