@@ -38,14 +38,15 @@ def default(work: Path, device: str) -> None:
     from quick_models import trained
 
     model = trained("quick", work)
-    for folds, mirror in [("0,1,2,3,4", "--mirror"), ("0", "--mirror"), ("0", "--no-mirror")]:
+    for folds, mirror in [("0", "--no-mirror"), ("0", "--mirror"), ("0,1,2,3,4", "--mirror")]:
         options = ["--folds", folds, mirror, "--device", device]
         sampled = ["--windows", 3] if mirror == "--mirror" and device == "cpu" else []
         theirs = _nnunet(work, model, *options, *sampled)  # its time does not depend on what the scan holds
         for case in (phantom_case, challenge_case):
             ours = _petseg(work, "ours", "--model", model, *options, case=case)
             _row(f"folds {folds} {mirror}, {case.__name__}", theirs, ours)
-    _agreement(work, "theirs")
+        if not sampled:
+            _agreement(work, "theirs")
     if device != "cpu":
         _ye(work, device)
 
@@ -77,7 +78,7 @@ def bundled(work: Path, device: str) -> None:
 def budget(work: Path, device: str) -> None:
     from quick_models import trained
 
-    options = ["--model", trained("quick", work), "--folds", "0,1,2", "--no-mirror", "--device", device]
+    options = ["--model", trained("quick", work), "--no-mirror", "--device", device]
     free = _petseg(work, "free", *options).seconds
     for share in (0.5, 0.25):
         taken = _petseg(work, "ours", *options, "--time-budget", share * free).seconds
