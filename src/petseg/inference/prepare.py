@@ -61,7 +61,7 @@ class Prepared:
     def window(self, box: Box) -> DeviceArray:
         """What the network sees of a box, with zeros where it reaches past the scan."""
         values = self._read(box)
-        if self.card.preparation == "area":
+        if self.card.thinnest_mm:
             self._thicken(values, first=-box[0].start)
         for index, channel in enumerate(self.card.channels):
             if channel.mean == "window":

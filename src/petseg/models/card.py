@@ -57,7 +57,7 @@ class Card(Strict):
     preparation: Literal["area", "nnunet-v1", "nnunet-v2"] = "area"
     """`area` averages voxels and then normalises; the others copy nnU-Net's cropping and cubic resampling."""
     thinnest_mm: float = Field(default=0.0, ge=0)
-    """A thinner scan is refused, since the model would miss its lesions."""
+    """For a model that misses lesions in slabs: a thinner scan is refused, and a thin one is carried on."""
 
     network: NetworkSpec
     logits: int = Field(default=2, ge=1, le=512)
