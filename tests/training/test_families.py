@@ -42,17 +42,13 @@ def run_of(model):
     return next(folder for folder in model.folder.parents if folder.name == "run")
 
 
-UNSTEADY = pytest.mark.xfail(reason="the shrunk UNETR does not pass on every run", strict=False)
-
-
-@pytest.mark.parametrize(
-    "recipe", ["coseg", "lesion-unet-large", "vanilla", pytest.param("unetr", marks=UNSTEADY)]
-)
+@pytest.mark.parametrize("recipe", ["coseg", "lesion-unet-large", "vanilla", "unetr"])
 def test_a_family_learns_and_its_model_segments_through_process_py(
     recipe, trained, phantoms, tmp_path, monkeypatch
 ):
     model = trained(recipe)
     first, *_, last = curves_of(run_of(model))
+    assert first["step"] == 0
     assert last["dsc"] > max(first["dsc"], 0.4)
 
     case = phantoms / json.loads((run_of(model) / "folds.json").read_text())["held_out"][0][0]
@@ -124,7 +120,7 @@ def test_nnunet_starts_from_a_model_and_resumes_at_the_epoch_it_had_reached(trai
         recipe, phantoms, tmp_path / "run", start=start, fold=1, progress=lambda done, _: steps.append(done)
     )
     assert steps == [5, 6, 7, 8]
-    assert [row["step"] for row in curves_of(tmp_path / "run", 1)] == [2, 4, 6, 8]
+    assert [row["step"] for row in curves_of(tmp_path / "run", 1)] == [0, 2, 4, 6, 8]
     for name, values in start.weights("1").items():
         np.testing.assert_allclose(model.weights("1")[name], values, atol=1e-3)
 

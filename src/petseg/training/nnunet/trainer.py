@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from batchgeneratorsv2.transforms.intensity.brightness import (
     BrightnessAdditiveTransform,
@@ -40,7 +41,6 @@ def train_fold(recipe: NnUNetRecipe, fold: Fold, run: Run) -> Path:
         "nnUNet_results": str(run.folder / "nnunet"),
     }
     with patch.dict(os.environ, folders), Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        torch.manual_seed(recipe.seed + fold.number)
         plans = read_plans(run.folder) | {"continue_training": True}
         number = fold.number if fold.held_out else "all"
         trainer = RecipeTrainer(plans, CONFIGURATION, number, DATASET, training_device(run.device))
@@ -73,8 +73,19 @@ class RecipeTrainer(nnUNetTrainer):
             return
         if (folder / "checkpoint_latest.pth").exists():
             self.load_checkpoint(str(folder / "checkpoint_latest.pth"))
-            self._curves = json.loads((self._fold.folder / CURVES_FILE).read_text())[: self.current_epoch]
+            rows = json.loads((self._fold.folder / CURVES_FILE).read_text())
+            self._curves = [row for row in rows if row["step"] <= self._steps_done]
+        self._seed_draws()
         self.run_training()
+
+    @property
+    def _steps_done(self) -> int:
+        return self.current_epoch * self.num_iterations_per_epoch
+
+    def _seed_draws(self) -> None:
+        """nnU-Net crops and augments from the global generators. A resumed run must draw anew."""
+        np.random.seed([self._recipe.seed, self._fold.number, self.current_epoch])  # noqa: NPY002
+        torch.manual_seed(np.random.randint(2**31))  # noqa: NPY002
 
     def build_network_architecture(self, plans_manager: Any, *others: Any) -> torch.nn.Module:
         if isinstance(self._recipe.network, UNetSpec):
@@ -119,10 +130,25 @@ class RecipeTrainer(nnUNetTrainer):
         pipeline.transforms.insert(place + 1, RandomTransform(additive, chance))
         return pipeline
 
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._curves = self._curves or [{"step": 0, "dsc": self._starting_dsc()}]
+
+    @torch.no_grad()
+    def _starting_dsc(self) -> float:
+        """nnU-Net's own curve begins after an epoch, and so hides what the first one gained."""
+        self.network.eval()
+        steps = [
+            self.validation_step(next(self.dataloader_val)) for _ in range(self.num_val_iterations_per_epoch)
+        ]
+        hits, false, missed = (
+            sum(float(step[f"{kind}_hard"].sum()) for step in steps) for kind in ("tp", "fp", "fn")
+        )
+        return 2 * hits / max(2 * hits + false + missed, 1)
+
     def on_train_epoch_start(self) -> None:
         super().on_train_epoch_start()
-        step = self.current_epoch * self.num_iterations_per_epoch
-        self._curves.append({"step": step, "seconds": 0.0, "waiting_s": 0.0})
+        self._curves.append({"step": self._steps_done, "seconds": 0.0, "waiting_s": 0.0})
         self._asked = perf_counter()
 
     def train_step(self, batch: Any) -> Any:
