@@ -87,6 +87,21 @@ def test_a_wrong_gzip_checksum_is_refused(tmp_path):
         read_image(tmp_path / "bent.nii.gz")
 
 
+@pytest.mark.parametrize("suffix", [".mha", ".mhd", ".nrrd"])
+@pytest.mark.parametrize("place", [0.3, 0.6, 0.9])
+def test_one_bent_byte_in_compressed_voxels_is_refused(tmp_path, capfd, suffix, place):
+    volume = Volume.from_array(np.random.default_rng(0).random((20, 20, 20)), (1, 1, 1))
+    sitk.WriteImage(volume.to_sitk(), tmp_path / f"scan{suffix}", useCompression=True)
+    assert_same(read_image(tmp_path / f"scan{suffix}"), volume)
+    voxels = max(tmp_path.iterdir(), key=lambda path: path.stat().st_size)
+    content = bytearray(voxels.read_bytes())
+    content[int(place * len(content))] ^= 1
+    voxels.write_bytes(content)
+    with pytest.raises(InputError, match=f"{voxels.name} is cut short, damaged"):
+        read_image(tmp_path / f"scan{suffix}")
+    assert capfd.readouterr().err == ""
+
+
 def test_a_header_that_claims_a_trillion_voxels_is_refused_unread(tmp_path):
     header = "NDims = 3\nDimSize = 10000 10000 10000\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n"
     (tmp_path / "huge.mha").write_text(header)

@@ -1,12 +1,15 @@
 """MetaImage and NRRD through SimpleITK."""
 
+import os
 import re
+from contextlib import suppress
 from errno import EIO
 from math import prod
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from isal import isal_zlib
 
 from petseg.errors import InputError
 from petseg.exits import is_out_of_memory
@@ -15,45 +18,67 @@ from petseg.io.headers import check_placement, check_size, damaged
 from petseg.volume import Volume
 
 _LONGEST_HEADER_BYTES = 1 << 20
+_META_HEADER_END = rb"^ElementDataFile\s*=.*\n?"
+_NRRD_HEADER_END = rb"\n\r?\n|^data ?file:.*"
+_ZLIB_OR_GZIP = 32 + 15
+_CHUNK_BYTES = 1 << 15
 
 
 class ItkFile:
     def __init__(self, path: Path, suffix: str) -> None:
         self._path, self._reader = path, sitk.ImageFileReader()
-        # MetaIO prints its own complaints before it fails, so it is not shown a file that is cut short.
-        header = b"" if suffix == ".nrrd" else _meta_header(path)
+        self._is_nrrd = suffix == ".nrrd"
+        self._header = _header(path, _NRRD_HEADER_END if self._is_nrrd else _META_HEADER_END)
         self._reader.SetFileName(_itk_name(path))
-        self._reader.SetImageIO("MetaImageIO" if header else "NrrdImageIO")
+        self._reader.SetImageIO("NrrdImageIO" if self._is_nrrd else "MetaImageIO")
         try:
             self._reader.ReadImageInformation()
         except RuntimeError:
             raise damaged(path) from None
         check_size(path, self._reader.GetSize(), self._reader.GetNumberOfComponents())
-        if header.rstrip().upper().endswith(b"LOCAL") and path.stat().st_size < self._meta_bytes(header):
-            raise damaged(path)
         self.grid = Grid.from_sitk(self._reader)
         check_placement(path, self.grid.steps_mm, np.array(self.grid.origin_mm))
 
     def read(self) -> Array:
+        self.check_voxels()
         try:
             return sitk.GetArrayFromImage(self._reader.Execute()).reshape(self.grid.shape)
         except RuntimeError as error:
             raise (MemoryError() if is_out_of_memory(error) else damaged(self._path)) from None
 
-    def _meta_bytes(self, header: bytes) -> int:
-        if re.search(rb"^CompressedData\s*=\s*[Tt1]", header, re.MULTILINE):
-            stated = re.search(rb"^CompressedDataSize\s*=\s*(\d+)", header, re.MULTILINE)
-            return len(header) + (int(stated[1]) if stated else 1)
+    def check_voxels(self) -> None:
+        """ITK compares no checksum, and prints its own complaints about a file that is cut short."""
+        named = re.search(rb"^(?:ElementDataFile\s*=|data ?file:)\s*(.*\S)", self._header, re.MULTILINE)
+        path, start = self._path, len(self._header)
+        if named and named[1].upper() != b"LOCAL":
+            path, start = self._path.parent / os.fsdecode(named[1]), 0
+        if not path.is_file():  # a list or a pattern of files
+            return
         voxel = sitk.Image([1, 1, 1], self._reader.GetPixelID())
-        return len(header) + prod(self._reader.GetSize()) * voxel.GetSizeOfPixelComponent()
+        wanted = prod(self._reader.GetSize()) * voxel.GetSizeOfPixelComponent()
+        if re.search(rb"^(CompressedData\s*=\s*[Tt1]|encoding: *gz)", self._header, re.MULTILINE):
+            if not _inflates_whole(path, start, wanted):
+                raise damaged(path)
+        elif not self._is_nrrd and path.stat().st_size < start + wanted:
+            raise damaged(path)
 
 
-def _meta_header(path: Path) -> bytes:
+def _header(path: Path, end: bytes) -> bytes:
     with path.open("rb") as file:
         start = file.read(_LONGEST_HEADER_BYTES)
-    if last_line := re.search(rb"^ElementDataFile\s*=.*\n?", start, re.MULTILINE):
+    if last_line := re.search(end, start, re.MULTILINE):
         return start[: last_line.end()]
     raise damaged(path)
+
+
+def _inflates_whole(path: Path, start: int, wanted_bytes: int) -> bool:
+    """Whether a zlib or gzip stream gives that many bytes, and ends in the right checksum."""
+    stream, inflated = isal_zlib.decompressobj(_ZLIB_OR_GZIP), 0
+    with path.open("rb") as file, suppress(isal_zlib.error):
+        file.seek(start)
+        while not stream.eof and inflated < 2 * wanted_bytes and (chunk := file.read(_CHUNK_BYTES)):
+            inflated += len(stream.decompress(chunk))
+    return stream.eof and inflated >= wanted_bytes
 
 
 def _itk_name(path: Path) -> str:
@@ -68,10 +93,7 @@ def write_itk(volume: Volume, path: Path, suffix: str) -> None:
     image, name = volume.to_sitk(), _itk_name(plain)
     try:
         sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
-        # ITK says nothing when a disk fills. A MetaImage's header states its length, and NRRD's does not.
-        written = ItkFile(plain, suffix)
-        if suffix == ".nrrd":
-            written.read()
+        ItkFile(plain, suffix).check_voxels()  # ITK says nothing when a disk fills
     except (RuntimeError, InputError) as error:
         if is_out_of_memory(error):
             raise
