@@ -46,6 +46,14 @@ def planned(configuration=None, network=None, **top):
     return plans
 
 
+def torch_resampled(force_separate_z):
+    keys = {}
+    for what in ("data", "seg", "probabilities"):
+        keys[f"resampling_fn_{what}"] = "resample_torch_fornnunet"
+        keys[f"resampling_fn_{what}_kwargs"] = {"is_seg": what == "seg", "force_separate_z": force_separate_z}
+    return {"scan": THICK_SLICES, "plans": planned(keys)}
+
+
 VARIANTS = {
     "plain": {},
     "residual": {"residual": True},
@@ -57,6 +65,8 @@ VARIANTS = {
     "PET only": {"channels": ("PET",)},
     "scan of thick slices": {"scan": THICK_SLICES},
     "model of thick slices": {"spacing": (8.0, 2.2, 2.2), "patch": (8, 24, 16)},
+    "torch resampling": torch_resampled(False),
+    "torch resampling, slice by slice": torch_resampled(None),
     "no resampling": {"spacing": (3.3, 2.6, 2.6)},
     "scan smaller than the window": {"patch": (32, 32, 32)},
     "scan of just one window": {"spacing": (3.3, 2.6, 2.6), "scan": {"shape": (16, 24, 16)}},

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -13,8 +12,8 @@ from petseg.delineation.site import Outline, Site
 from petseg.delineation.textures import textures
 from petseg.delineation.thresholds import first_guess
 from petseg.grid import Array
+from petseg.models.card import Credits
 from petseg.models.model import CARD_FILE
-from petseg.networks.specs import Strict
 
 VOXEL_MM = 4.0
 _LEAST_SUMMED_PROBABILITY = 1.8
@@ -22,13 +21,7 @@ _MARGIN_MM = 20.0
 _MOST_VOXELS = 60_000
 
 
-class ForestCard(Strict):
-    format: Literal[1] = 1
-    name: str
-    description: str = ""
-    trained_on: str = ""
-    licence: str = ""
-    scores: str = ""
+class ForestCard(Credits):
     features: dict[str, tuple[str, ...]]
     """For each fold, the textures that its trees ask about."""
 

@@ -46,8 +46,8 @@ class ChannelResampler:
     ) -> None:
         self._source, self._inside, self._device, self._coarse_axis = source, inside, device, coarse_axis
         self._normalises_first = card.preparation == "nnunet-v2"
-        self._cubic = card.preparation != "area" and shape != source.shape
-        kernel = resample.cubic if self._cubic else resample.area
+        self._cubic = card.preparation != "area" and not card.resampling and shape != source.shape
+        kernel = resample.cubic if self._cubic else resample.linear if card.resampling else resample.area
         self._weights = resample.matrices(kernel, source.shape, shape, coarse_axis)
         self._mask_weights = resample.matrices(resample.linear, source.shape, shape, coarse_axis)
         self._channel = fitted(channel, self._counted_values(), device)
@@ -78,7 +78,11 @@ class ChannelResampler:
 
     def _resampled(self, slices: slice) -> DeviceArray:
         read, weights = _rows(self._weights, slices)
-        values = self._device.put(self._source[read])
+        source = self._source[read]
+        if self._channel.holds_clicks and self._inside is None and not source.any():
+            # Most slabs hold no click, and an even one resamples to itself.
+            source, weights = source[:1, :1, :1], [np.ones_like(axis[:, :1]) for axis in weights]
+        values = self._device.put(source)
         if self._normalises_first:
             values = normalise(values, self._channel, self._device)
             if self._inside is not None:

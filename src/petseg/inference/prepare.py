@@ -1,5 +1,6 @@
 """A study as a model wants it: turned, cropped, resampled and normalised, but only where it is looked at."""
 
+from collections.abc import Collection
 from math import prod
 
 import numpy as np
@@ -11,7 +12,7 @@ from petseg.inference.channels import ChannelResampler, slabs, source_of
 from petseg.inference.device import HOST, Device, DeviceArray, fetch
 from petseg.inference.resample import coarse_axis
 from petseg.models.card import Card
-from petseg.study import Clicks, Study
+from petseg.study import Study, VoxelIndex
 
 _BODY_MARGIN_MM = 25.0
 _SLAB_MM, _CARRIED_ON_MM = 40.0, 12.0
@@ -24,7 +25,7 @@ class Prepared:
         self.turn = self.pet_grid.turn_to(card.voxel_order)
         turned = self.pet_grid.turned(self.turn)
         _check_fit(study, card)
-        images = self._sources(study, clicks=False)
+        images = self._sources(study, ("pet", "ct"))
         points_mm = body_points_mm(study.pet.turned_to(card.voxel_order))
         if card.preparation == "area":
             self.crop, self._inside = _body_box(points_mm, turned), None
@@ -44,14 +45,15 @@ class Prepared:
         """Voxels spread over the patient, one a row."""
 
         self._channels = self._resamplers(images)
-        self._clicks: Clicks | None = None
+        self._clicks: dict[str, tuple[VoxelIndex, ...]] = {}
         self.set_clicks(study)
 
     def set_clicks(self, study: Study) -> None:
         """Take the clicks of another study of the same images."""
-        if study.clicks != self._clicks:
-            self._channels |= self._resamplers(self._sources(study, clicks=True))
-            self._clicks = study.clicks
+        clicks = {"tumor_clicks": study.clicks.tumor, "background_clicks": study.clicks.background}
+        changed = [source for source, points in clicks.items() if points != self._clicks.get(source)]
+        self._channels |= self._resamplers(self._sources(study, changed))
+        self._clicks = clicks
 
     @property
     def array(self) -> Array:
@@ -87,18 +89,18 @@ class Prepared:
                     values[index, *within(shared, box)] = slab[*within(shared[:1], (slices,)), *plane]
         return values
 
-    def _sources(self, study: Study, *, clicks: bool) -> dict[int, Array]:
-        """By channel, either the images or the clicks. A missing CT is left out, and so reads as zeros."""
+    def _sources(self, study: Study, wanted: Collection[str]) -> dict[int, Array]:
+        """By channel. A missing CT is left out, and so reads as zeros."""
         return {
             index: self.turn(source)
             for index, channel in enumerate(self.card.channels)
-            if channel.holds_clicks == clicks and (source := source_of(study, channel)) is not None
+            if channel.source in wanted and (source := source_of(study, channel)) is not None
         }
 
     def _resamplers(self, sources: dict[int, Array]) -> dict[int, ChannelResampler]:
         card = self.card
         coarse = (
-            None if card.preparation == "area" else coarse_axis(self.cropped_grid.spacing_mm, card.spacing_mm)
+            coarse_axis(self.cropped_grid.spacing_mm, card.spacing_mm) if card.keeps_thick_slices else None
         )
         return {
             index: ChannelResampler(

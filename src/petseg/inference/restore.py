@@ -14,11 +14,8 @@ from petseg.volume import Volume
 def restore(blend: Blend, prepared: Prepared) -> list[Volume]:
     """One mask for each head of the model."""
     card, cropped = prepared.card, prepared.cropped_grid
-    coarse = {
-        "area": None,
-        "nnunet-v1": resample.coarse_axis(cropped.spacing_mm, card.spacing_mm),
-        "nnunet-v2": resample.coarse_axis(card.spacing_mm, cropped.spacing_mm),
-    }[card.preparation]
+    spacings = (cropped.spacing_mm, card.spacing_mm)[:: -1 if card.preparation == "nnunet-v2" else 1]
+    coarse = resample.coarse_axis(*spacings) if card.keeps_thick_slices else None
     weights = resample.matrices(resample.linear, prepared.grid.shape, cropped.shape, coarse)
     masks = []
     for margins in card.margins_by_head:

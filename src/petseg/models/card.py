@@ -42,7 +42,9 @@ class Head(Strict):
     rivals: tuple[Logit, ...] = (0,)
 
 
-class Card(Strict):
+class Credits(Strict):
+    """What every stored model says of itself, network or not."""
+
     format: Literal[1] = 1
     name: str
     description: str = ""
@@ -50,12 +52,16 @@ class Card(Strict):
     licence: str = ""
     scores: str = ""
 
+
+class Card(Credits):
     channels: tuple[Channel, ...] = Field(min_length=1)
     voxel_order: str
     """As `Grid.voxel_order`. The spacing, window and mirror axes are (z, y, x) in this order."""
     spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
     preparation: Literal["area", "nnunet-v1", "nnunet-v2"] = "area"
     """`area` averages voxels and then normalises; the others copy nnU-Net's cropping and cubic resampling."""
+    resampling: Literal["linear", "trilinear"] | None = None
+    """In place of nnU-Net's cubic spline. `trilinear` also interpolates between thick slices."""
     thinnest_mm: float = Field(default=0.0, ge=0)
     """For a model that misses lesions in slabs: a thinner scan is refused, and a thin one is carried on."""
 
@@ -103,6 +109,11 @@ class Card(Strict):
         """Where each head's margins lie among all: it has one for each rival, and at least one."""
         edges = accumulate((max(len(head.rivals), 1) for head in self.heads), initial=0)
         return [slice(start, stop) for start, stop in pairwise(edges)]
+
+    @property
+    def keeps_thick_slices(self) -> bool:
+        """nnU-Net takes the nearest slice where slices are much thicker than wide."""
+        return self.preparation != "area" and self.resampling != "trilinear"
 
     @property
     def needs_ct(self) -> bool:

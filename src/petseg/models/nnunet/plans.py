@@ -5,7 +5,7 @@ A `Literal` is a setting that a card cannot vary: any other value is refused und
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, Field, field_validator, model_validator
+from pydantic import AliasChoices, BaseModel, Field, ValidationInfo, field_validator, model_validator
 
 from petseg.models.nnunet.roles import Statistics
 from petseg.networks.specs import Count, Strict, Triple
@@ -103,17 +103,22 @@ class OldNetwork(BaseModel):
 
 class _Resampling(Strict):
     is_seg: Literal[False] = False
-    order_z: Literal[0] = 0
-    force_separate_z: None = None
     separate_z_anisotropy_threshold: Literal[3] = 3
 
 
-class _Cubic(_Resampling):
-    order: Literal[3] = 3
+class _Spline(_Resampling):
+    order: Literal[1, 3] = 3
+    order_z: Literal[0] = 0
+    force_separate_z: None = None
 
 
-class _Linear(_Resampling):
-    order: Literal[1]
+class _Torch(_Resampling):
+    force_separate_z: Literal[False] | None = None
+    memefficient_seg_resampling: bool = False
+    num_threads: int = 4
+
+
+_RESAMPLINGS = {"resample_data_or_seg_to_shape": _Spline, "resample_torch_fornnunet": _Torch}
 
 
 class Configuration(BaseModel):
@@ -123,10 +128,22 @@ class Configuration(BaseModel):
     use_mask_for_norm: list[bool | None]
     architecture: Network
     preprocessor_name: Literal["DefaultPreprocessor"] = "DefaultPreprocessor"
-    resampling_fn_data: Literal["resample_data_or_seg_to_shape"]
-    resampling_fn_data_kwargs: _Cubic
-    resampling_fn_probabilities: Literal["resample_data_or_seg_to_shape"]
-    resampling_fn_probabilities_kwargs: _Linear
+    resampling_fn_data: Literal["resample_data_or_seg_to_shape", "resample_torch_fornnunet"]
+    resampling_fn_data_kwargs: _Resampling
+    resampling_fn_probabilities: str
+    resampling_fn_probabilities_kwargs: _Resampling
+
+    @field_validator("resampling_fn_data_kwargs", "resampling_fn_probabilities_kwargs", mode="before")
+    @classmethod
+    def _of_that_function(cls, arguments: object, info: ValidationInfo) -> _Resampling:
+        return _RESAMPLINGS.get(info.data.get("resampling_fn_data", ""), _Spline).model_validate(arguments)
+
+    @property
+    def resampling(self) -> str | None:
+        """The card's word for it."""
+        if isinstance(data := self.resampling_fn_data_kwargs, _Torch):
+            return "linear" if data.force_separate_z is None else "trilinear"
+        return None
 
     @model_validator(mode="before")
     @classmethod
@@ -138,6 +155,14 @@ class Configuration(BaseModel):
         if "UNet_class_name" in keys and "architecture" not in keys:
             return keys | {"architecture": OldNetwork.model_validate(keys).in_new_format()}
         return keys
+
+    @model_validator(mode="after")
+    def _resamples_back_linearly(self) -> Self:
+        there, back = self.resampling_fn_data_kwargs, self.resampling_fn_probabilities_kwargs
+        fits = (there, back) == (_Spline(), _Spline(order=1)) or (self.resampling and there == back)
+        if not fits or self.resampling_fn_probabilities != self.resampling_fn_data:
+            raise ValueError("resampling_fn_* must be orders 3 and 1 of the default, or torch's both ways")
+        return self
 
     @model_validator(mode="after")
     def _one_entry_a_channel(self) -> Self:

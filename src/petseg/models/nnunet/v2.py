@@ -47,6 +47,7 @@ class Reader:
             "voxel_order": voxel_order(plans.transpose_forward, self._hints, reoriented=reoriented),
             "spacing_mm": configuration.spacing,
             "preparation": "nnunet-v2",
+            "resampling": configuration.resampling,
             "network": _unet(configuration.architecture, has_batch_norm(self._first.network_weights)),
             "window": configuration.patch_size,
             "mirror_axes": self._first.inference_allowed_mirroring_axes or (),
