@@ -95,3 +95,15 @@ def test_the_bundled_model_keeps_a_real_scans_lesions_for_fewer_passes(data):
     default, exact = both_ways("petseg", petseg.load(data / "wholebody" / "fdg-sarcoma"))
     assert_same_lesions(default, exact)
     assert default.record["passes"] < exact.record["passes"]
+
+
+def test_a_faint_satellite_on_the_flank_of_a_large_lesion_is_kept(five_folds):
+    """The first two folds just miss it, and it holds too few voxels to unsettle the large one's outline."""
+    pet = np.ones((32, 32, 32), np.float32)
+    pet[8:22, 8:24, 8:24] = 20
+    pet[22, 15:17, 15:17], pet[23:25, 15:17, 15:17] = 2.6, 2.95
+    study = petseg.load(petseg.Volume.from_array(pet, (4, 4, 4)))
+    backend = Thresholds(five_folds.card, (3, 3, 2.7, 2.7, 2.7), 10)
+    default, exact = both_ways(five_folds, study, backend, window=(32, 32, 32))
+    assert label_lesions(exact.mask.array)[1] == 2
+    assert_same_lesions(default, exact)

@@ -28,11 +28,9 @@ class OpenVinoBackend(Backend):
         self._request = openvino.Core().compile_model(graph.model, "CPU", _config()).create_infer_request()
 
     def logits(self, windows: Array, fold: str) -> Array:
+        self._request.set_input_tensors(self._weights[fold])
         return np.concatenate(
-            [
-                self._request.infer([window[None], *self._weights[fold]], share_inputs=True)[0]
-                for window in windows
-            ]
+            [self._request.infer({0: window[None]}, share_inputs=True)[0] for window in windows]
         )
 
 
@@ -46,10 +44,11 @@ def _config() -> dict[str, object]:
     }
 
 
-def _inputs(graph: UNetGraph, model: Model, fold: str) -> list[Array]:
+def _inputs(graph: UNetGraph, model: Model, fold: str) -> dict[int, openvino.Tensor]:
+    """By their place after the image. As tensors, since wrapping arrays anew takes 2 ms a window."""
     weights = model.weights(fold)
     try:
-        return graph.inputs_from(weights)
+        return dict(enumerate(map(openvino.Tensor, graph.inputs_from(weights)), start=1))
     except (KeyError, ValueError) as error:
         raise InputError(
             f"{model.weights_path(fold)} does not fit the network in the card: a weight is missing or of "

@@ -17,8 +17,10 @@ from petseg.inference.windows import Window
 from petseg.lesions import label_lesions
 from petseg.progress import Progress
 
-OPEN_SHARE = 0.06
-"""A lesion is settled once no more of its voxels than this could change sides. About a tenth of those do."""
+OPEN_SHARE, MOST_OPEN_SHARE = 0.12, 0.3
+"""A lesion is settled once no more of its voxels could change sides: more, the closer the members agree."""
+AMPLE_VOXELS = 1000
+"""In a scan with less tumour each voxel weighs on the DSC, and the share falls with the root of the volume."""
 _SAMPLE = (slice(None), *[slice(None, None, 2)] * 3)
 
 
@@ -29,11 +31,14 @@ class Screening(Sweep):
         self._means: dict[Window, DeviceArray] = {}
         """Of the windows that have had some members but not all."""
         self._doubts: dict[Window, int] = {}
+        self._slack = 1.0
 
     def run(self) -> None:
         self._do(passes_of(self.cover, self.members[:1]), essential=True)
         if len(self.card.folds) > 1:  # one fold can be blind to a lesion that the others agree on
             self._do(passes_of(self.cover, self.members[1:2]))
+        found = int((self.blend.sums[self.card.margins_by_head[0]] > 0).all(0).sum())
+        self._slack = sqrt(min(found / AMPLE_VOXELS, 1))
         size = self.ensemble.backend.batch_size
         while not self.budget.ran_out and (doubtful := self._doubtful()):
             for first in range(0, len(doubtful), size):
@@ -43,7 +48,7 @@ class Screening(Sweep):
                 self._do(sorted(passes, key=lambda job: job.member.fold))
 
     def _doubtful(self) -> list[Window]:
-        if self._reach.grew():
+        if self._reach.changed():
             self._doubts.clear()
         return sorted(filter(self._doubt, self.in_body), key=self._doubt, reverse=True)
 
@@ -86,8 +91,14 @@ class Screening(Sweep):
         possible = (lead > -swing) & seen[near]
         labels, count = label_lesions(possible)
         sizes = np.bincount(labels[possible], minlength=count + 1)
-        still_open = np.bincount(labels[possible & (lead < swing)], minlength=count + 1)
-        return int(still_open[still_open > OPEN_SHARE * sizes].sum())
+        is_open = possible & (lead < swing)
+        still_open = np.bincount(labels[is_open], minlength=count + 1)
+        used = self._reach.used if self.done[window] else 1  # disputes say nothing of an unseen window
+        unsettled = still_open > self._slack * min(OPEN_SHARE / used, MOST_OPEN_SHARE) * sizes
+        # A summit on a large lesion's flank may yet prove to be a small lesion of its own.
+        flanks = np.argwhere(is_open)[~unsettled[labels[is_open]]]
+        unsettled[labels[*_summits(lead, flanks).T]] = True
+        return int(still_open[unsettled].sum())
 
     def _leads(self, margins: DeviceArray) -> list[Array]:
         """For each head, the lesion's lead over its closest rival, in logits."""
@@ -97,6 +108,14 @@ class Screening(Sweep):
         if self.card.averaging == "logits":
             return leads
         return [2 * np.arctanh(lead.clip(-1 + 1e-7, 1 - 1e-7)) for lead in leads]
+
+
+def _summits(values: Array, voxels: Array) -> Array:
+    """Those of the voxels, one a row, that no neighbour tops."""
+    for step in np.ndindex(3, 3, 3):
+        neighbours = (voxels + step - 1).clip(0, np.array(values.shape) - 1)
+        voxels = voxels[values[*voxels.T] >= values[*neighbours.T]]
+    return voxels
 
 
 def _unknown(done: int, members: int) -> float:
