@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from petseg.segmentation import Segmenter as Segmenter
     from petseg.segmentation import segment as segment
     from petseg.study import Study as Study
+    from petseg.training.train import train as train
+    from petseg.training.tune import tune as tune
     from petseg.volume import Volume as Volume
 
 __version__ = "0.1.0"
@@ -33,6 +35,8 @@ _HOMES = {
     "measure": "reporting.measures",
     "save": "io.loading",
     "segment": "segmentation",
+    "train": "training.train",
+    "tune": "training.tune",
 }
 __all__ = list(_HOMES)
 

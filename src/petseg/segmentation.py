@@ -1,11 +1,12 @@
 """The main job: a study goes in, and a lesion mask comes out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from time import monotonic
 from typing import Any, TypeAlias
 
 from petseg import __version__
+from petseg.delineation.methods import find_method
 from petseg.inference.around import predict_around
 from petseg.inference.engine import Engine
 from petseg.inference.settings import Settings
@@ -16,6 +17,8 @@ from petseg.study import Study, require_study
 from petseg.volume import Volume
 
 ModelLike: TypeAlias = str | PathLike[str] | Model
+_FINDERS_SHARE = 0.7
+"""Of a time budget, where a second model outlines what the first has found."""
 
 
 @dataclass(frozen=True)
@@ -44,25 +47,31 @@ class Segmenter:
         remember: bool = False,
     ) -> None:
         self.model, self.settings, self.refine = find_model(model), settings, refine
-        if refine is not None:
-            from petseg.delineation.methods import find_method
-
-            find_method(refine)  # refused now, and not after the network has run
-        self._engine = Engine(self.model, settings, remember=remember)
+        check_choices(self.model, settings, refine)
+        self._engine = Engine(self.model, settings, remember=remember and around is None)
         self._finder = None
         if around is not None:
-            shared = replace(settings, step=None, window=None, mirror=None, folds=None)
-            self._finder = Engine(find_model(around), shared, remember=remember)
+            budget_s = settings.time_budget_s and _FINDERS_SHARE * settings.time_budget_s
+            self._finder = Engine(
+                find_model(around),
+                Settings(settings.exact, device=settings.device, time_budget_s=budget_s),
+                remember=remember,
+            )
+
+    @property
+    def takes_clicks(self) -> bool:
+        """Whether a network reads the clicks. If none does, they edit its mask."""
+        return (self._finder or self._engine).card.takes_clicks
 
     def run(self, study: Study, progress: Progress = silent, started: float | None = None) -> Segmentation:
         """`started` is the `time.monotonic()` from which a time budget counts."""
         require_study(study)
         began = monotonic()
-        first = self._finder or self._engine
-        prediction = first.predict(study, progress, started)
+        started = began if started is None else started
+        prediction = (self._finder or self._engine).predict(study, progress, started)
         record = {"model": self.model.card.name, "version": __version__} | prediction.record
         if self._finder:
-            prediction = predict_around(self._engine, study, prediction.masks[0], progress)
+            prediction = predict_around(self._engine, study, prediction.masks[0], progress, started)
             record |= {"around": self._finder.card.name}
         mask, *ct_masks = prediction.masks
         if self.refine:
@@ -70,13 +79,20 @@ class Segmenter:
 
             mask = refine(study, mask, self.refine)
             record |= {"refine": self.refine}
-        if study.clicks and not first.card.takes_clicks:
+        if study.clicks and not self.takes_clicks:
             from petseg.delineation.corrections import apply_clicks
 
             mask = apply_clicks(study, mask)
         return Segmentation(
             mask, next(iter(ct_masks), None), record | {"seconds": round(monotonic() - began, 2)}
         )
+
+
+def check_choices(model: Model, settings: Settings, refine: str | None) -> None:
+    """Refuse now what would fail on every study, and some of it only after the network has run."""
+    settings.applied_to(model.card)
+    if refine is not None:
+        find_method(refine)
 
 
 def segment(

@@ -3,15 +3,13 @@
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from petseg import __version__
 from petseg.cohort.digests import content_digest, digest
 from petseg.inference.settings import Settings
 from petseg.models.store import DEFAULT_MODEL, find_model, installed
-
-if TYPE_CHECKING:
-    from petseg.segmentation import Segmenter
+from petseg.segmentation import Segmenter, check_choices
 
 
 @dataclass(frozen=True)
@@ -21,9 +19,7 @@ class Method:
     refine: str | None = None
     around: str | None = None
 
-    def segmenter(self) -> "Segmenter":
-        from petseg.segmentation import Segmenter
-
+    def segmenter(self) -> Segmenter:
         return Segmenter(self.model, self.settings, self.refine, around=self.around)
 
     @cached_property
@@ -37,12 +33,7 @@ class Method:
         return find_model(self.around or self.model).card.takes_clicks
 
     def check(self) -> None:
-        """Refuse now what would fail in every case."""
-        self.settings.applied_to(find_model(self.model).card)
-        if self.refine is not None:
-            from petseg.delineation.methods import find_method
-
-            find_method(self.refine)
+        check_choices(find_model(self.model), self.settings, self.refine)
 
     def from_anywhere(self) -> Self:
         """The same, for a process that has another working folder."""

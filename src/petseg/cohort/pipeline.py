@@ -5,7 +5,6 @@ from pathlib import Path
 from threading import BoundedSemaphore, Lock
 from time import monotonic
 from traceback import extract_tb
-from typing import TYPE_CHECKING
 
 from petseg.cohort.corrections import corrected, gather_clicks, without
 from petseg.cohort.job import Job
@@ -15,10 +14,8 @@ from petseg.cohort.result import CLICKS, MASK, Origin, Result
 from petseg.exits import advice_on
 from petseg.io.masks import read_mask
 from petseg.progress import Progress, silent
+from petseg.segmentation import Segmenter
 from petseg.study import Clicks, Study
-
-if TYPE_CHECKING:
-    from petseg.segmentation import Segmenter
 
 STAGES = 3
 
@@ -52,7 +49,7 @@ class Pipeline:
         self._room = BoundedSemaphore(STAGES)
         self._loading, self._reading, self._segmenting, self._writing = Lock(), Lock(), Lock(), Lock()
 
-    def load_model(self) -> "Segmenter":
+    def load_model(self) -> Segmenter:
         with self._loading:
             self._segmenter = self._segmenter or self._method.segmenter()
             return self._segmenter

@@ -9,7 +9,6 @@ from petseg.inference.around import predict_around
 from petseg.inference.engine import Engine
 from petseg.inference.settings import Settings
 from petseg.models.model import Model
-from petseg.progress import silent
 from petseg.study import Study
 from petseg.volume import Volume
 
@@ -22,7 +21,7 @@ def outline_around(site: Site, guess: Volume, folder: Path, folds: tuple[str, ..
     near = site.around(guess, _ROOM_MM)
     with _one_at_a_time:
         engine = _engine(folder, folds)
-        prediction = predict_around(engine, Study(near, site.study.ct), placed(guess, near.grid), silent)
+        prediction = predict_around(engine, Study(near, site.study.ct), placed(guess, near.grid))
     return Outline(*(trimmed(mask.with_array(mask.array > 0)) for mask in prediction.masks))
 
 

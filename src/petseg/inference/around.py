@@ -8,12 +8,14 @@ import numpy as np
 from petseg.grid import Array, Box, Shape, grown
 from petseg.inference.engine import Engine, Prediction
 from petseg.lesions import label_lesions
-from petseg.progress import Progress
+from petseg.progress import Progress, silent
 from petseg.study import Study
 from petseg.volume import Volume
 
 
-def predict_around(engine: Engine, study: Study, found: Volume, progress: Progress) -> Prediction:
+def predict_around(
+    engine: Engine, study: Study, found: Volume, progress: Progress = silent, started: float | None = None
+) -> Prediction:
     """Of what the model draws in a window centred on each lesion, the parts that touch that lesion."""
     grid, card = study.pet.grid, engine.card
     window_mm = np.multiply(card.window, card.spacing_mm)[np.argsort(grid.turn_to(card.voxel_order).axes)]
@@ -23,7 +25,7 @@ def predict_around(engine: Engine, study: Study, found: Volume, progress: Progre
     for label, box in enumerate(
         _centred_boxes(labels, tuple(np.floor(window_mm / grid.spacing_mm))), start=1
     ):
-        prediction = engine.predict(Study(study.pet.cropped(box), study.ct))
+        prediction = engine.predict(Study(study.pet.cropped(box), study.ct), started=started)
         for mask, drawn in zip(masks, prediction.masks, strict=True):
             parts, _ = label_lesions(drawn.array)
             mask[box] |= np.isin(parts, parts[(labels[box] == label) & (parts > 0)])

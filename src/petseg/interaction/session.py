@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from petseg.delineation.corrections import Corrector
-from petseg.errors import InputError
 from petseg.io.clicks import ClicksLike, read_clicks
 from petseg.models.store import DEFAULT_MODEL
 from petseg.segmentation import ModelLike, Segmenter
-from petseg.study import Clicks, Study
+from petseg.study import Clicks, Study, require_study
 from petseg.volume import Volume
 
 Points = Iterable[Sequence[float]]
@@ -27,11 +26,10 @@ class Session:
         started: float | None = None,
     ) -> None:
         """Give a `Segmenter` to choose its settings, or to load a model once for many studies."""
-        if not isinstance(study, Study):
-            raise InputError("A session needs a study. Make one with `petseg.load(pet, ct)`.")
+        require_study(study)
         self.study = study
         self._segmenter = model if isinstance(model, Segmenter) else Segmenter(model, remember=True)
-        self._network_sees_clicks = self._segmenter.model.card.takes_clicks
+        self._network_sees_clicks = self._segmenter.takes_clicks
         seen = study.clicks if self._network_sees_clicks else Clicks()
         self._segmentation = self._segmenter.run(replace(study, clicks=seen), started=started)
         self._corrector = Corrector(study)

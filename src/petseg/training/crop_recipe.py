@@ -18,7 +18,6 @@ from petseg.io.cases import Case
 from petseg.models.card import Card
 from petseg.models.model import Model
 from petseg.networks.build import build_network, load_weights, weights_of
-from petseg.progress import silent
 from petseg.training.augmentation import Augmentation
 from petseg.training.crop_fitting import LossName, held_out_dsc, loss_of
 from petseg.training.crops import Crops, store_case
@@ -110,7 +109,7 @@ class CropRecipe(CrossValidatedRecipe):
     def score(self, engine: Engine, case: Outlined) -> dict[str, float]:
         """On the PET's grid, where the masks lie."""
         if self.score_on == "lesions":
-            masks = predict_around(engine, case.study, self.lesions(case), silent).masks
+            masks = predict_around(engine, case.study, self.lesions(case)).masks
         else:
             masks = engine.predict(case.study).masks
         scores: dict[str, float] = {}
