@@ -32,9 +32,6 @@ class Turn:
     def __call__(self, array: Array) -> Array:
         return np.flip(array.transpose(self.axes), self.flipped)
 
-    def undo(self, array: Array) -> Array:
-        return np.flip(array, self.flipped).transpose(np.argsort(self.axes))
-
 
 @dataclass(frozen=True)
 class Grid:

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from petseg import InputError, Volume
-from petseg.io.images import read_grid, read_image, write_image
+from petseg.io.images import read_image, write_image
 from petseg.io.outputs import atomically, refuse_overwriting
 
 SUFFIXES = [".nii.gz", ".nii", ".mha", ".nrrd"]
@@ -28,7 +28,6 @@ def test_simpleitk_reads_what_we_write_and_we_what_it_writes(tmp_path, suffix, o
     sitk.WriteImage(volume.to_sitk(), tmp_path / f"theirs{suffix}")
     assert_same(Volume.from_sitk(sitk.ReadImage(tmp_path / f"ours{suffix}")), volume)
     assert_same(read_image(tmp_path / f"theirs{suffix}"), volume)
-    assert read_grid(tmp_path / f"theirs{suffix}").coincides_with(volume.grid)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -1,8 +1,11 @@
 """A small chest with two plain tumours, as arrays, image files and DICOM."""
 
+import resource
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from dicom.dicom_support import activity, ct_slices, named_uid, pet_slices
@@ -64,3 +67,14 @@ def _restacked(slices, stored):
 
 def files_under(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@contextmanager
+def room_for(size_bytes):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with patch("sys.dont_write_bytecode", True):  # an import would leave a .pyc that is cut short
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -1,18 +1,15 @@
 """The same mistakes through every way in, and the ends that no input causes."""
 
 import os
-import resource
 import sys
-from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 import nibabel
 import numpy as np
 import pytest
 from cohort.cohort_support import cohort_rows
 from dicom.dicom_support import ct_slices, pet_slices, save
-from jobs.jobs_support import chest, files_under, write_chest
+from jobs.jobs_support import chest, files_under, room_for, write_chest
 
 import petseg
 from petseg.challenge import entry
@@ -137,17 +134,6 @@ def inputs(tmp_path):
     pet = petseg.load(save(tmp_path / "dicom", pet_slices(), ct_slices())).pet
     petseg.save(pet.with_array(pet.array > 3), "converted/mask.nii.gz")
     return files_under(tmp_path)
-
-
-@contextmanager
-def room_for(size_bytes):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with patch("sys.dont_write_bytecode", True):  # an import would leave a .pyc that is cut short
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, limits[1]))
-        try:
-            yield
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize("command", WRITERS)

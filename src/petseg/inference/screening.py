@@ -20,7 +20,7 @@ from petseg.progress import Progress
 OPEN_SHARE, MOST_OPEN_SHARE = 0.12, 0.3
 """A lesion is settled once no more of its voxels could change sides: more, the closer the members agree."""
 AMPLE_VOXELS = 1000
-"""In a scan with less tumour each voxel weighs on the DSC, and the share falls with the root of the volume."""
+"""With less tumour in a scan each voxel weighs on the DSC, so the share falls with the volume's root."""
 _SAMPLE = (slice(None), *[slice(None, None, 2)] * 3)
 
 

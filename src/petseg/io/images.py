@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from petseg.errors import InputError
-from petseg.grid import Grid
 from petseg.io.outputs import atomically, check_writable
 from petseg.volume import Volume
 
@@ -21,11 +20,6 @@ def image_suffix(path: Path) -> str | None:
 
 def image_stem(path: Path) -> str:
     return path.name[: len(path.name) - len(image_suffix(path) or "")]
-
-
-def read_grid(path: Path) -> Grid:
-    """The geometry, from the header alone."""
-    return _open(path).grid
 
 
 def read_image(path: Path) -> Volume:

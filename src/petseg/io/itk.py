@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import suppress
-from errno import EIO
 from math import prod
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from petseg.errors import InputError
 from petseg.exits import is_out_of_memory
 from petseg.grid import Array, Grid
 from petseg.io.headers import check_placement, check_size, damaged
+from petseg.io.outputs import as_os_error
 from petseg.volume import Volume
 
 _LONGEST_HEADER_BYTES = 1 << 20
@@ -91,11 +91,7 @@ def _itk_name(path: Path) -> str:
 def write_itk(volume: Volume, path: Path, suffix: str) -> None:
     plain = path.with_name(f"image{suffix}")  # ITK knows its suffixes in lower case only
     image, name = volume.to_sitk(), _itk_name(plain)
-    try:
+    with as_os_error(path, InputError):
         sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
         ItkFile(plain, suffix).check_voxels()  # ITK says nothing when a disk fills
-    except (RuntimeError, InputError) as error:
-        if is_out_of_memory(error):
-            raise
-        raise OSError(EIO, "It could not be written whole", str(path)) from None
     plain.rename(path)

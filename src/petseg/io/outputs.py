@@ -5,11 +5,12 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from errno import EDQUOT, EFBIG, ENOSPC
+from errno import EDQUOT, EFBIG, EIO, ENOSPC
 from pathlib import Path
 from tempfile import mkdtemp
 
 from petseg.errors import InputError
+from petseg.exits import is_out_of_memory
 
 _WORKSHOP = ".partial-petseg-"
 _ABANDONED_AFTER_S = 24 * 3600
@@ -29,6 +30,17 @@ def atomically(path: Path) -> Iterator[Path]:
             if error.errno in _DISK_FULL or str(error.filename).startswith(str(workshop)):
                 raise OSError(error.errno, error.strerror, str(path)) from None
             raise
+
+
+@contextmanager
+def as_os_error(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """For native writers, which report a full disk in errors of their own."""
+    try:
+        yield
+    except (RuntimeError, *errors) as error:
+        if is_out_of_memory(error):
+            raise
+        raise OSError(EIO, "It could not be written whole", str(path)) from None
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from petseg.body import lean_mass_kg
 from petseg.errors import InputError
-from petseg.grid import Array, Box, Grid, Vector, bounding_box
+from petseg.grid import Array, Box, Grid, Vector, bounding_box, shifted
 from petseg.io.loading import load
 from petseg.io.masks import MaskLike, read_mask
 from petseg.lesions import label_lesions
@@ -136,7 +136,7 @@ def _lesions(pet: Volume, mask: Volume, box: Box) -> list[Lesion]:
         )
     upright = pet.turned_to(mask.grid)
     return [
-        _lesion(upright, _moved(part, box), labels[part] == label, pet.grid)
+        _lesion(upright, shifted(part, box), labels[part] == label, pet.grid)
         for label, part in enumerate(cc3d.statistics(labels)["bounding_boxes"][1:], 1)
     ]
 
@@ -154,10 +154,6 @@ def _lesion(pet: Volume, box: Box, inside: Array, stored: Grid) -> Lesion:
         hottest_voxel=(x, y, z),
         extent_mm=float(np.multiply(inside.shape, pet.grid.spacing_mm).max()),
     )
-
-
-def _moved(box: Box, by: Box) -> Box:
-    return tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(box, by, strict=True))
 
 
 def _sul_per_suv(study: Study) -> float | None:

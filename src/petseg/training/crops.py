@@ -1,20 +1,22 @@
 """Cases stored as the network sees them, and the crops that it learns from."""
 
 from collections.abc import Sequence
+from os import SEEK_CUR
 from pathlib import Path
 
 import cc3d
 import numpy as np
 import torch
-from numpy.lib.format import open_memmap
+from numpy.lib.format import write_array_header_1_0
 
-from petseg.grid import Array, bounding_box, grown
+from petseg.grid import Array, grown
 from petseg.inference.prepare import prepare
 from petseg.io.outputs import atomically
 from petseg.lesions import label_lesions
 from petseg.models.card import Card
 from petseg.study import Study
 from petseg.training.augmentation import Augmentation
+from petseg.training.resuming import left_in
 from petseg.volume import Volume
 
 _BODY_SPOTS = 1000
@@ -24,20 +26,29 @@ _WITHOUT_OPTIONAL_IMAGE = 0.2
 def store_case(study: Study, truths: Sequence[Volume], wanted: Volume, card: Card, folder: Path) -> None:
     """The channels and then one truth a head, with the places of the `wanted` lesions and of the body."""
     prepared = prepare(study, card)
-    grid, channels = prepared.grid, len(card.channels)
+    grid = prepared.grid
     with atomically(folder) as draft:
         draft.mkdir()
-        layers = open_memmap(draft / "layers.npy", "w+", np.float16, (channels + len(truths), *grid.shape))
-        layers[:channels] = prepared.array
-        for layer, truth in enumerate(truths, channels):
-            shares = truth.resampled_to(grid, outside=0).array
-            if box := bounding_box(shares):  # what is never written takes no room on disk
-                layers[layer][box] = shares[box]
-        del layers
+        shares = [truth.resampled_to(grid, outside=0).array for truth in truths]
+        _write_layers(draft / "layers.npy", [*prepared.array, *shares])
         corners = grid.to_indices(_lesion_corners_mm(wanted))
         body = prepared.body if len(prepared.body) else np.array([grid.shape]) // 2
         np.save(draft / "lesions.npy", np.sort(corners, axis=1))
         np.save(draft / "body.npy", np.random.default_rng(0).choice(body, _BODY_SPOTS))
+
+
+def _write_layers(path: Path, layers: Sequence[Array]) -> None:
+    """Empty slices take no room on disk. Through a memory map, a full disk would kill the process."""
+    with path.open("wb") as file:
+        write_array_header_1_0(
+            file, {"descr": "<f2", "fortran_order": False, "shape": (len(layers), *layers[0].shape)}
+        )
+        for plane in (plane.astype("<f2") for layer in layers for plane in layer):
+            if plane.any():
+                file.write(plane.tobytes())
+            else:
+                file.seek(plane.nbytes, SEEK_CUR)
+        file.truncate()
 
 
 def _lesion_corners_mm(mask: Volume) -> Array:
@@ -47,10 +58,15 @@ def _lesion_corners_mm(mask: Volume) -> Array:
     return mask.grid.to_mm(np.reshape(corners, (-1, 2, 3)))
 
 
+def _stored(folder: Path, name: str) -> Array:
+    with left_in(folder):
+        return np.load(folder / f"{name}.npy", mmap_mode="r" if name == "layers" else None)
+
+
 class Crops:
     def __init__(self, folders: Sequence[Path], card: Card, augmentation: Augmentation) -> None:
         self._card, self._augmentation, self._folders = card, augmentation, list(folders)
-        lesions = {folder: np.load(folder / "lesions.npy") for folder in folders}
+        lesions = {folder: _stored(folder, "lesions") for folder in folders}
         self.with_lesions = [(folder, corners) for folder, corners in lesions.items() if len(corners)]
         self._window, self._spacing_mm = np.array(card.window), np.array(card.spacing_mm)
         self._offsets = np.moveaxis(np.indices(card.window), 0, -1) - (self._window - 1) / 2
@@ -80,7 +96,7 @@ class Crops:
     def _random_place(self, rng: np.random.Generator) -> tuple[Path, Array]:
         if rng.random() < self._augmentation.anywhere:
             folder = self._folders[rng.integers(len(self._folders))]
-            return folder, rng.choice(np.load(folder / "body.npy"))
+            return folder, rng.choice(_stored(folder, "body"))
         folder, lesions = self.with_lesions[rng.integers(len(self.with_lesions))]
         low, high = rng.choice(lesions)
         overhang = np.maximum(high - low - self._window, 0) / 2
@@ -88,7 +104,7 @@ class Crops:
 
     def _cut(self, folder: Path, centre: Array, turn: Array) -> Array:
         """Zeros past the scan, as the engine pads. Unless it is turned or scaled, nothing is interpolated."""
-        layers = np.load(folder / "layers.npy", mmap_mode="r")
+        layers = _stored(folder, "layers")
         half = (self._window - 1) / 2
         centre = np.rint(centre - half) + half
         steps = turn * self._spacing_mm / self._spacing_mm[:, None]

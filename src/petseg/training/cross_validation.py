@@ -27,6 +27,7 @@ from petseg.training.folds import held_out_cases, patients_of, without
 from petseg.training.loop import training_device
 from petseg.training.outlined import Outlined, faults_in, fingerprint, refuse
 from petseg.training.recipe import MODEL_FOLDER, Recipe, Run
+from petseg.training.resuming import stored_json
 from petseg.training.train import exclusively, record_once
 
 FOLDS_FILE = "folds.json"
@@ -165,12 +166,12 @@ def _as_part(run: Run, earlier: int, parts: int) -> Run:
 
 def _plot(folds: Sequence[Fold], run: Run) -> None:
     paths = {f"fold {fold.name}": fold.folder / CURVES_FILE for fold in folds}
-    curves = {label: json.loads(path.read_text()) for label, path in paths.items() if path.exists()}
+    curves = {label: stored_json(path) for label, path in paths.items() if path.exists()}
     plot_curves(curves, run.folder / "curves.png")
 
 
 def _ensemble(folds: Sequence[Fold], run: Run) -> Model:
-    scores = {fold.name: json.loads((fold.folder / _SCORES_FILE).read_text()) for fold in folds}
+    scores = {fold.name: stored_json(fold.folder / _SCORES_FILE) for fold in folds}
     rows = [
         {"case": case, "fold": fold} | row for fold, cases in scores.items() for case, row in cases.items()
     ]

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from petseg.grid import Array
-from petseg.io.outputs import atomically
+from petseg.io.outputs import as_os_error, atomically
 from petseg.networks.build import named_tensors
 from petseg.training.muon import Muon
+from petseg.training.resuming import left_in
 from petseg.training.schedule import Schedule
 
 Loss = Callable[..., Tensor]
@@ -65,7 +66,7 @@ class Learner:
             for name, value in moments.items()
         }
         notes = {"format": 1, "history": history, "scaler": self._scaler.state_dict()}
-        with atomically(path) as draft:
+        with atomically(path) as draft, as_os_error(path, SafetensorError):
             packed = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
             save_file(packed, draft, {"notes": json.dumps(notes)})
 
@@ -74,7 +75,7 @@ class Learner:
         """Take up the state that `save` wrote, and return its history."""
         state = self._optimiser.state_dict()
         parameters = self._optimiser.param_groups[0]["params"]
-        with safe_open(path, "pt") as saved:
+        with left_in(path), safe_open(path, "pt") as saved:
             for name, tensor in self._weights().items():
                 tensor.copy_(saved.get_tensor(name))
             for key in (key for key in saved.keys() if key.startswith("optimiser/")):  # noqa: SIM118

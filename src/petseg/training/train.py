@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from petseg.errors import InputError
-from petseg.io.outputs import write_text
+from petseg.io.outputs import check_folder_output, write_text
 from petseg.models.model import Model
 from petseg.models.store import find_model
 from petseg.progress import Progress, silent
@@ -79,6 +79,7 @@ def record_once(path: Path, facts: Any, difference: str) -> None:
 def _refuse_unusable_folders(run: Run) -> None:
     if not run.data.is_dir():
         raise InputError(f"{run.data} is not a folder. Give the folder that holds the training data.")
+    check_folder_output(run.folder)
     if run.model_folder.exists():
         raise InputError(f"{run.folder} holds a finished run. Choose another output folder.")
     if _has_begun(run.folder) and not (run.folder / RUN_FILE).exists():

@@ -18,6 +18,7 @@ from petseg.folders import bundled_folder, cache_folder
 from petseg.inference.engine import Engine
 from petseg.inference.settings import Settings
 from petseg.io.cases import Case, find_cases
+from petseg.io.outputs import check_folder_output
 from petseg.io.tables import write_table
 from petseg.models.card import Card
 from petseg.models.model import Model
@@ -58,6 +59,7 @@ def tune(
     copy = None if _belongs_to_user(model, given) else folder / "model"
     if not time_limit_s > 0:
         raise InputError(f"A time limit of {time_limit_s} s cannot be kept. Give more than 0 s.")
+    check_folder_output(folder)
     if copy and copy.exists():
         raise InputError(f"{folder} already holds a tuned model. Choose another output folder.")
     candidates = _candidates(model.card, settings, windows, steps)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
 from petseg.grid import Array, Vector
 from petseg.io.cases import Case
-from petseg.io.outputs import write_text
+from petseg.io.outputs import as_os_error, workshop_in, write_text
 from petseg.training.nnunet.plans import CONFIGURATION, DATASET, DATASET_NAME, plans_for
 from petseg.training.nnunet.recipe import VOXEL_ORDER, NnUNetRecipe
 from petseg.training.outlined import Outlined, for_each
+from petseg.training.resuming import stored_json
 
 PREPROCESSED_FOLDER = "prepared"
 _SAMPLES_A_CASE = 10_000
@@ -27,7 +27,7 @@ def identifier(case: Case) -> str:
 
 
 def read_plans(run_folder: Path) -> dict[str, Any]:
-    return json.loads(_plans_path(run_folder).read_text())
+    return stored_json(_plans_path(run_folder))
 
 
 def preprocess(recipe: NnUNetRecipe, cases: Sequence[Case], run_folder: Path) -> None:
@@ -53,10 +53,10 @@ class _CasePreprocessor(DefaultPreprocessor):
 
 
 def _store(case: Case, plans: PlansManager, folder: Path) -> None:
-    with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as draft:
-        stem, configuration = str(Path(draft, identifier(case))), plans.get_configuration(CONFIGURATION)
+    with workshop_in(folder.parent) as draft, as_os_error(folder / identifier(case)):
+        stem, configuration = str(draft / identifier(case)), plans.get_configuration(CONFIGURATION)
         _CasePreprocessor(verbose=False).run_case_save(stem, case, None, plans, configuration, DATASET)
-        for file in sorted(Path(draft).iterdir(), key=lambda file: file.suffix == ".pkl"):
+        for file in sorted(draft.iterdir(), key=lambda file: file.suffix == ".pkl"):
             file.replace(folder / file.name)  # the last to arrive marks the case as whole
 
 

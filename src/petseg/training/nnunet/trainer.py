@@ -19,7 +19,7 @@ from batchgeneratorsv2.transforms.utils.random import RandomTransform
 from nnunetv2.training.data_augmentation.compute_initial_patch_size import get_patch_size
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
-from petseg.io.outputs import atomically, write_text
+from petseg.io.outputs import as_os_error, atomically, write_text
 from petseg.networks.build import build_network
 from petseg.networks.specs import UNetSpec
 from petseg.training.cross_validation import Fold
@@ -29,6 +29,7 @@ from petseg.training.nnunet.plans import CONFIGURATION, DATASET
 from petseg.training.nnunet.preprocessing import PREPROCESSED_FOLDER, identifier, read_plans
 from petseg.training.nnunet.recipe import NnUNetRecipe
 from petseg.training.recipe import Run
+from petseg.training.resuming import left_in, stored_json
 
 _VALIDATION_SHARE = 0.2
 _SCALES_ALLOWED_FOR = (0.85, 1.25)  # nnU-Net's, in sizing the crop that it then rotates
@@ -71,9 +72,11 @@ class RecipeTrainer(nnUNetTrainer):
         folder = Path(self.output_folder)
         if (folder / "checkpoint_final.pth").exists():
             return
-        if (folder / "checkpoint_latest.pth").exists():
-            self.load_checkpoint(str(folder / "checkpoint_latest.pth"))
-            rows = json.loads((self._fold.folder / CURVES_FILE).read_text())
+        if (latest := folder / "checkpoint_latest.pth").exists():
+            with left_in(latest):
+                self.load_checkpoint(str(latest))
+            curves = self._fold.folder / CURVES_FILE
+            rows = stored_json(curves) if curves.exists() else []
             self._curves = [row for row in rows if row["step"] <= self._steps_done]
         self._seed_draws()
         self.run_training()
@@ -132,7 +135,7 @@ class RecipeTrainer(nnUNetTrainer):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._curves = self._curves or [{"step": 0, "dsc": self._starting_dsc()}]
+        self._curves = self._curves or [{"step": self._steps_done, "dsc": self._starting_dsc()}]
 
     @torch.no_grad()
     def _starting_dsc(self) -> float:
@@ -172,7 +175,7 @@ class RecipeTrainer(nnUNetTrainer):
         self.current_epoch += 1
 
     def save_checkpoint(self, filename: str) -> None:
-        with atomically(Path(filename)) as draft:
+        with atomically(Path(filename)) as draft, as_os_error(draft):
             super().save_checkpoint(str(draft))
 
 
