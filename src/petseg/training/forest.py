@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field, PositiveInt
-from safetensors.numpy import save_file
-from sklearn.ensemble import RandomForestClassifier
+from safetensors.numpy import save
 
 from petseg.delineation.forest import VOXEL_MM, ForestCard, trees_path
 from petseg.delineation.methods import Method
 from petseg.delineation.patch import Patch
 from petseg.delineation.site import Site, highest, placed, trimmed
 from petseg.delineation.textures import FEATURES, textures
+from petseg.errors import require_extra
 from petseg.grid import Array
 from petseg.io.cases import find_cases
 from petseg.io.outputs import atomically, write_text
@@ -27,6 +27,9 @@ from petseg.training.outlined import Outlined, faults_in, refuse
 from petseg.training.recipe import Recipe, Run
 from petseg.training.train import record_once
 from petseg.training.tumours import clicked_scores, largest_lesion
+
+if TYPE_CHECKING:
+    from sklearn.ensemble import RandomForestClassifier
 
 _MARGIN_MM = 8.0
 _MOST_VOXELS = 200_000
@@ -49,6 +52,7 @@ class ForestRecipe(Recipe):
 
     def train(self, run: Run) -> Any:
         """One forest on all the cases, and one for each fold to score the recipe by."""
+        require_extra("sklearn", "forest")
         run.refuse_start_and_fold(self)
         scenes, held_out = self._tumours(run)
         rng = np.random.default_rng(self.seed)
@@ -59,7 +63,7 @@ class ForestRecipe(Recipe):
             draft.mkdir()
             for done, (fold, unseen) in enumerate(folds.items(), start=1):
                 features[fold], trees = self._grow([samples[name] for name in scenes if name not in unseen])
-                save_file(trees, trees_path(draft, fold))
+                trees_path(draft, fold).write_bytes(save(trees))
                 run.progress(done, len(folds))
             facts = self.model_dump(include={"name", "description", "trained_on", "licence"})
             _write_card(ForestCard(**facts, features=features), draft)
@@ -93,6 +97,8 @@ class ForestRecipe(Recipe):
 
     def _grow(self, samples: Sequence[Array]) -> tuple[tuple[str, ...], dict[str, Array]]:
         """One forest ranks the features, and a second is grown on the most important."""
+        from sklearn.ensemble import RandomForestClassifier
+
         rows = np.concatenate(samples)
         forest = RandomForestClassifier(self.trees, max_depth=self.depth, random_state=self.seed)
         kept = np.argsort(-forest.fit(rows[:, :-1], rows[:, -1]).feature_importances_)[: self.kept_features]
@@ -100,7 +106,7 @@ class ForestRecipe(Recipe):
         return names, as_arrays(forest.fit(rows[:, kept], rows[:, -1]))
 
 
-def as_arrays(forest: RandomForestClassifier) -> dict[str, Array]:
+def as_arrays(forest: "RandomForestClassifier") -> dict[str, Array]:
     """scikit-learn's trees as complete ones: a leaf above the last level stands for all that lie under it."""
     features, thresholds, leaves = [], [], []
     for tree in (estimator.tree_ for estimator in forest.estimators_):
