@@ -1,4 +1,7 @@
-"""Write the generated cases that the recipe small-lesions learns from: `python write_foci.py FOLDER`."""
+"""Write the generated cases of the recipes small-lesions and large-lesions.
+
+python write_foci.py small|large FOLDER
+"""
 
 import sys
 from itertools import islice, repeat
@@ -11,12 +14,18 @@ from petseg.delineation.site import volume_ml
 from petseg.io.images import write_image
 from petseg.training.click.scenes import focus
 
-CASES = 120
+CASES = {"small": 120, "large": 30}
+SLAB_EVERY = 3
 
 if __name__ == "__main__":
+    size, parent = sys.argv[1:]
     foci = map(focus, repeat(np.random.default_rng(0)))
-    small = (scene for scene in foci if volume_ml(scene.truth) <= SMALL_ML)
-    for number, scene in enumerate(islice(small, CASES)):
-        folder = Path(sys.argv[1]) / f"focus-{number:03}"
-        write_image(scene.study.pet, folder / "pet.nii.gz")
-        write_image(scene.truth, folder / "truth.nii.gz")
+    wanted = (scene for scene in foci if (volume_ml(scene.truth) <= SMALL_ML) == (size == "small"))
+    for number, scene in enumerate(islice(wanted, CASES[size])):
+        folder = Path(parent) / f"focus-{number:03}"
+        box = (slice(None),) * 3
+        if size == "small" and number % SLAB_EVERY == 0:
+            middle = round(scene.voxels[:, 0].mean())
+            box = (slice(middle - 1, middle + 2), *box[1:])
+        write_image(scene.study.pet.cropped(box), folder / "pet.nii.gz")
+        write_image(scene.truth.cropped(box), folder / "truth.nii.gz")

@@ -30,7 +30,7 @@ REAL_DSC = {
     "graph-cut": 0.44,
     "walk-cut": 0.05,
     "matting": 0.73,
-    "lesion-unet": 0.41,
+    "lesion-unet": 0.77,
     "forest": 0.51,
     "suv2.5": 0.6,
     "suv4": 0.21,
@@ -55,11 +55,7 @@ def sarcoma(data):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_outlines_a_plain_nodule(method, nodule, request):
-    if method == "lesion-unet":
-        request.applymarker(
-            pytest.mark.xfail(reason="its briefly trained weights draw too wide", strict=True)
-        )
+def test_every_method_outlines_a_plain_nodule(method, nodule):
     outline = outline_at(nodule, CENTRE, method)
     assert dsc(mask_on(outline.mask, nodule.pet.grid), ball(16)) > 0.6
     assert (outline.ct_mask is not None) == METHODS[method].outlines_ct
@@ -96,9 +92,7 @@ def test_a_click_on_cold_background_is_refused(method, nodule):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("box", [np.s_[17:20, :, :], np.s_[18:, 20:, 22:]], ids=["slab", "corner"])
-def test_a_lesion_cut_by_the_images_edge_is_outlined(method, box, nodule, request):
-    if request.node.callspec.id == "slab-lesion-unet":
-        request.applymarker(pytest.mark.xfail(reason="its weights fail on three slices", strict=True))
+def test_a_lesion_cut_by_the_images_edge_is_outlined(method, box, nodule):
     cut = replace(nodule, pet=nodule.pet.cropped(box))
     mask = delineate(cut, nodule.pet.grid.to_mm(CENTRE[::-1]), method, mm=True)
     assert dsc(mask, ball(16)[box]) > 0.3

@@ -16,7 +16,16 @@ import numpy as np
 from petseg.delineation.learned import shipped
 from petseg.delineation.look import Look, sampled
 from petseg.delineation.organs import focus_in_organ
-from petseg.delineation.site import COLD_SUV, NoOutlineError, Outline, Site, component_at, trimmed, volume_ml
+from petseg.delineation.site import (
+    CLICK_SLACK_MM,
+    COLD_SUV,
+    NoOutlineError,
+    Outline,
+    Site,
+    component_at,
+    trimmed,
+    volume_ml,
+)
 from petseg.grid import Array
 from petseg.inference.backend import Backend, open_backend
 from petseg.models.model import Model
@@ -31,7 +40,6 @@ _SETTLING_LOOKS = 2
 _MIRRORS = ((), (-1, -2), (-1, -3), (-2, -3))
 _LESION_CHANCE, _DOUBTFUL_CHANCE = 0.5, 0.1
 _SPECK_VOXELS = 4
-_CLICK_SLACK_MM = 8.0
 _LEAST_CONTRAST = 1.5
 _MOST_GROWTH_IN_ORGAN = 3.0
 
@@ -122,7 +130,7 @@ def _part_at(site: Site, mask: Volume) -> Volume | None:
     click = mask.grid.to_indices(site.pet.grid.to_mm(site.click))
     indices = np.argwhere(mask.array)
     distances_mm = np.linalg.norm((indices - click) * mask.grid.spacing_mm, axis=1)
-    if not (distances_mm <= _CLICK_SLACK_MM).any():
+    if not (distances_mm <= CLICK_SLACK_MM).any():
         return None
     return trimmed(mask.with_array(component_at(mask.array, tuple(indices[distances_mm.argmin()]))))
 

@@ -17,7 +17,7 @@ Index = tuple[int, ...]
 
 COLD_SUV = 1.0
 FLOOD_ML = 3000.0
-_CLICK_SLACK_MM = 8.0
+CLICK_SLACK_MM = 8.0
 _FIRST_REACH_MM = 40.0
 
 
@@ -51,7 +51,7 @@ class Site:
         """The local maximum that the click leads up to."""
         if self.known_peak:
             return self.known_peak
-        nearby_suv = self.pet.array[self.box_around(self.click, _CLICK_SLACK_MM)].max()
+        nearby_suv = self.pet.array[self.box_around(self.click, CLICK_SLACK_MM)].max()
         if nearby_suv < COLD_SUV:
             raise NoOutlineError(
                 f"the click lies on cold background (SUV {nearby_suv:.2f} at most nearby). "

@@ -11,7 +11,7 @@ from petseg.delineation.site import Index, Site, box_under
 from petseg.grid import Array, bounding_box
 from petseg.study import Study
 from petseg.training.click.scenes import Scene
-from petseg.training.click.shapes import log_uniform
+from petseg.training.phantoms.fields import log_uniform
 
 _FIRST_LOOKS, _MISSES, _WITHOUT_CT = 0.24, 0.04, 0.3
 
@@ -25,7 +25,7 @@ def example(scene: Scene, rng: Generator, real: bool = False) -> tuple[Array, Ar
     suv = sampled(study.pet, grid)
     hu = sampled(study.ct, grid) if study.ct and rng.random() > _WITHOUT_CT else None
     if real:
-        gain, power = np.exp(rng.normal(0, [0.25, 0.12]))
+        gain, power = np.exp(rng.normal([0, -0.08], [0.25, 0.2]))
         suv, peak_suv = gain * np.maximum(suv, 0) ** power, gain * max(look.peak_suv, 0) ** power
         look = replace(look, peak_suv=peak_suv)
         hu = None if hu is None else hu * rng.uniform(0.85, 1.15) + rng.normal(0, 6)

@@ -15,10 +15,12 @@ from petseg.delineation.look import Look
 from petseg.delineation.site import component_at, highest
 from petseg.grid import Array, Grid
 from petseg.study import AIR_HU, Study
-from petseg.training.click.shapes import Canvas, log_uniform, painted
+from petseg.training.click.shapes import Canvas, painted
+from petseg.training.phantoms.fields import log_uniform
 from petseg.volume import Volume
 
 _MOST_VOXELS_A_SIDE = 46
+_FOCI_IN_AN_ORGAN = 0.14
 _OUTLINE_LEVEL = (0.31, 0.36)
 """Of the way from the background to the peak."""
 
@@ -46,6 +48,10 @@ def focus(rng: Generator) -> Scene:
     centre_mm, background_suv = canvas.size_mm / 2, log_uniform(rng, 0.4, 2.4)
     peak_suv = min(background_suv * log_uniform(rng, 3, 25), 45) + 1
     suv, hu = _tissue(canvas, centre_mm, np.full(3, radius_mm), background_suv)
+    if rng.random() < _FOCI_IN_AN_ORGAN:
+        background_suv = log_uniform(rng, 1.7, 3.5) if rng.random() < 0.75 else log_uniform(rng, 4, 14)
+        peak_suv = background_suv * log_uniform(rng, 2.2, 7)
+        suv, hu = _organ(canvas, suv, hu, background_suv, radius_mm)
     depth_mm = _lobes(canvas, centre_mm, radius_mm)
     uptake = peak_suv * _unevenness(canvas, radius_mm, rng.uniform(0.03, 0.3))
     if radius_mm > 12 and rng.random() < 0.15:
@@ -80,7 +86,7 @@ def mass(rng: Generator) -> Scene:
     centre_mm, background_suv = canvas.size_mm / 2, log_uniform(rng, 0.35, 1.1)
     suv, hu = _tissue(canvas, centre_mm, radii_mm, background_suv)
     depth_mm = canvas.depth_mm(centre_mm, radii_mm, rng.uniform(0.03, 0.14), tilt=0.2)
-    typical_suv = background_suv * (1 + log_uniform(rng, 0.8, 16))
+    typical_suv = background_suv * (1 + log_uniform(rng, 0.7, 16))
     uptake = (typical_suv - background_suv) * _unevenness(canvas, radius_mm, rng.uniform(0.15, 0.75))
     uptake += background_suv
     tumour_hu = rng.normal(30, 12) + 5 * canvas.texture(10)
@@ -123,6 +129,16 @@ def _tissue(canvas: Canvas, centre_mm: Array, radii_mm: Array, background_suv: f
             suv, hu = painted(suv, tube, 0.35 * background_suv), painted(hu, tube, tube_hu)
     outside = canvas.filled(-body_mm)
     return painted(suv, outside, 0.01), painted(hu, outside, AIR_HU)
+
+
+def _organ(canvas: Canvas, suv: Array, hu: Array, organ_suv: float, room_mm: float) -> tuple[Array, Array]:
+    """A large and evenly warm organ, such as the liver, with room for a lesion at the canvas's middle."""
+    rng = canvas.rng
+    radii_mm = rng.uniform(45, 100, 3)
+    centre_mm = canvas.size_mm / 2 + canvas.direction() * (radii_mm.min() - room_mm) * rng.random() ** 0.5
+    organ = canvas.filled(canvas.depth_mm(centre_mm, radii_mm, 0.08))
+    uptake = organ_suv * _unevenness(canvas, 60, rng.uniform(0.02, 0.1))
+    return painted(np.minimum(suv, 0.6 * organ_suv), organ, uptake), painted(hu, organ, rng.uniform(40, 120))
 
 
 def _lobes(canvas: Canvas, centre_mm: Array, radius_mm: float) -> Array:

@@ -9,14 +9,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from petseg.grid import Array, Grid, Shape
+from petseg.training.phantoms.fields import FWHM_PER_SIGMA
 
 _BANK_SIDE = 64
 _GRAINS_VOXELS = np.array([0.5, 0.8, 1.3, 2, 3, 5, 8])
-FWHM_PER_SIGMA = 2.355
-
-
-def log_uniform(rng: Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 @dataclass(frozen=True)
