@@ -54,6 +54,13 @@ def test_the_demo_opens_no_connection_leaves_home_alone_and_imports_no_torch(wat
     assert "torch" not in imported
 
 
+def test_a_plot_writes_in_the_home_only_to_petsegs_cache(watched, tmp_path):
+    (tmp_path / "twice.csv").write_text("case,test,retest\na,1,1.2\nb,2,2.1\nc,5,4\n")
+    attempts, _, remarks = watched("-m", "petseg", "compare", "twice.csv", "--retest", "--plot", "plot.png")
+    assert (attempts, remarks) == ([], "")
+    assert [path.name for path in (tmp_path / "home").glob("*/*")] == ["petseg"]
+
+
 def test_help_imports_nothing_heavy(watched):
     imports = watched("-X", "importtime", "-m", "petseg", "--help")[2]
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from petseg.cli.caches import use_own_caches
 from petseg.cli.evaluate import JsonOption, check_table_output
 from petseg.cli.printing import print_rows
 from petseg.errors import InputError
@@ -56,6 +57,7 @@ def _retest(samples: "Samples", plot: Path | None, output: Path | None) -> dict[
         raise InputError(f"--retest takes a test and a retest, not {listed(samples.values)}. Give just two.")
     test, retest = samples.values.values()
     if plot:
+        use_own_caches()
         from petseg.evaluation.plots import bland_altman_plot, save_plot
 
         save_plot(bland_altman_plot(test, retest, samples.metric), plot)

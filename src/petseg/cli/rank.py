@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from petseg.cli.caches import use_own_caches
 from petseg.cli.evaluate import EditionOption, JsonOption, check_table_output
 from petseg.cli.printing import print_rows
 from petseg.evaluation.editions import Edition
@@ -33,6 +34,7 @@ def rank(
     standings = leaderboard.rank(tables, edition or Edition.I, subsets)
     rows = [standing.row() for standing in standings]
     if plot:
+        use_own_caches()
         from petseg.evaluation.plots import rank_stability_plot, save_plot
 
         save_plot(rank_stability_plot(standings), plot)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from petseg.cli.caches import use_own_caches
 from petseg.cli.terminal import progress_bar
 
 
@@ -23,6 +24,7 @@ def train(
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
 ) -> None:
     """Train and cross-validate a model. The same command resumes a run that was stopped."""
+    use_own_caches()
     from petseg.training.train import runs_of, train
 
     for one_recipe, folder in runs_of(recipe, output):

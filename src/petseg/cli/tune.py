@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from petseg.cli.caches import use_own_caches
 from petseg.cli.numbers import window_from
 from petseg.cli.terminal import progress_bar
 
@@ -26,6 +27,7 @@ def tune(
     device: Annotated[str, Option(help="auto, cpu, torch-cpu, cuda or cuda:N.")] = "auto",
 ) -> None:
     """Measure windows and steps, and write the best within a time limit into the model's card."""
+    use_own_caches()
     from petseg.inference.settings import Settings
     from petseg.training.tune import tune
 

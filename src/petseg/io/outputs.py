@@ -67,12 +67,12 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, fix: str = "Choose another output") -> None:
     """Cheap, so that a mistyped output shows before the work is done."""
     nearest = next(folder for folder in path.absolute().parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         cause = "is read-only" if nearest.is_dir() else "is a file"
-        raise InputError(f"{path} cannot be written, since {nearest} {cause}. Choose another output.")
+        raise InputError(f"{path} cannot be written, since {nearest} {cause}. {fix}.")
 
 
 def check_folder_output(folder: Path) -> None:

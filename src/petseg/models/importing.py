@@ -11,7 +11,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from petseg.errors import InputError
-from petseg.io.outputs import workshop_in
+from petseg.folders import workroom
+from petseg.io.outputs import check_writable, workshop_in
 from petseg.models.archives import BadArchive, refuse_stand_in, unpack
 from petseg.models.download import Announce, download
 from petseg.models.model import CARD_FILE, Model
@@ -19,7 +20,6 @@ from petseg.models.nnunet.convert import convert
 from petseg.models.nnunet.hints import NO_HINTS, Hints
 from petseg.models.published import PUBLISHED, Published
 from petseg.models.store import installed, model_folder_in, store_folder
-from petseg.models.workroom import workroom
 from petseg.progress import Progress, silent
 
 _NAME = re.compile(r"\w[\w.-]{0,119}")
@@ -89,6 +89,7 @@ def _free_place(name: str) -> Path:
             f"There is a model called {name} already. Give another --name, or first run "
             f"`petseg models remove {name}`."
         )
+    check_writable(place, fix="Set PETSEG_MODELS to a folder that can hold models")
     return place
 
 

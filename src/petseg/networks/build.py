@@ -9,7 +9,7 @@ from petseg.errors import InputError, require_extra
 from petseg.grid import Array
 from petseg.networks.coseg import CoSeg
 from petseg.networks.lesion_unet import LesionUNet
-from petseg.networks.specs import NetworkSpec
+from petseg.networks.specs import NetworkSpec, unfit_weights
 
 
 def build_network(spec: NetworkSpec, channels: int, logits: int) -> nn.Module:
@@ -43,20 +43,10 @@ def weights_of(network: nn.Module) -> dict[str, Array]:
     }
 
 
-def needed_weights(network: nn.Module, weights: Mapping[str, Array]) -> dict[str, Array]:
-    """The weights that the network uses. Refuses to leave any of its own random."""
-    shapes = {name: tuple(tensor.shape) for name, tensor in named_tensors(network).items()}
-    unfit = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape]
-    if unfit:
-        raise InputError(
-            f"The weights do not fit the network: {len(unfit)} are missing or of another shape, "
-            f"{unfit[0]} first. Use the weights and the description of one and the same model."
-        )
-    return {name: weights[name] for name in shapes}
-
-
 def load_weights(network: nn.Module, weights: Mapping[str, Array]) -> None:
     tensors = named_tensors(network)
+    if fault := unfit_weights(weights, {name: tuple(tensor.shape) for name, tensor in tensors.items()}):
+        raise InputError(f"{fault}. Use the weights and the description of one and the same model.")
     with torch.no_grad():
-        for name, values in needed_weights(network, weights).items():
-            tensors[name].copy_(torch.tensor(values))
+        for name, tensor in tensors.items():
+            tensor.copy_(torch.tensor(weights[name]))

@@ -1,9 +1,12 @@
 """What a card says of its network. Reading these needs no torch."""
 
+from collections.abc import Mapping
 from math import prod
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from petseg.grid import Array, Shape
 
 Count = Annotated[int, Field(ge=1, le=4096)]
 Triple = tuple[Count, Count, Count]
@@ -111,3 +114,11 @@ class UnetrSpec(UnetrSize):
 
 
 NetworkSpec = Annotated[UNetSpec | CoSegSpec | LesionUNetSpec | UnetrSpec, Field(discriminator="kind")]
+
+
+def unfit_weights(weights: Mapping[str, Array], shapes: Mapping[str, Shape]) -> str | None:
+    """What is wrong, if a network of these shapes would be left with any weight of its own."""
+    unfit = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape]
+    if not unfit:
+        return None
+    return f"{len(unfit)} weights of the network are missing or of another shape, {unfit[0]} first"

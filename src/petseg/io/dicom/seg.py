@@ -9,15 +9,8 @@ from petseg.errors import InputError
 from petseg.grid import Array, Grid
 from petseg.io.dicom.elements import PIXEL_DATA
 from petseg.io.dicom.header import Header, refusing_damage
-from petseg.io.dicom.stack import (
-    ROUNDING_VOXELS,
-    SAME_POSITION_MM,
-    Slice,
-    check_size,
-    placed,
-    plane_shape,
-    slices_of,
-)
+from petseg.io.dicom.stack import ROUNDING_VOXELS, SAME_POSITION_MM, Slice, placed, plane_shape, slices_of
+from petseg.io.headers import check_size
 from petseg.volume import Volume
 
 _ALTERED_STRUCTURE = ("49755003", "M-01000")  # SNOMED's code, and its retired one
@@ -63,7 +56,7 @@ def seg_grid(header: Header, near: Grid | None = None) -> tuple[Grid, list[int]]
     indices = np.zeros(len(frames))
     indices[order[1:]] = np.round(gaps_mm / spacing_mm).cumsum()
     shape = (int(indices.max()) + 1, *plane_shape(header))
-    check_size(shape, header.path)
+    check_size(header.path, shape)
     steps_mm[0] *= np.ptp(heights_mm) / indices.max() if indices.any() else spacing_mm
     grid = Grid.from_steps(shape, steps_mm, positions[order[0]])
     if np.abs(grid.to_indices(positions)[:, 1:]).max() > ROUNDING_VOXELS:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from pydicom import uid
 from pydicom.pixels.decoders.base import Decoder, get_decoder
 
 from petseg.errors import InputError
-from petseg.grid import MOST_VOXELS, Array, Grid
+from petseg.grid import Array, Grid
 from petseg.io.dicom import jpeg
 from petseg.io.dicom.elements import PIXEL_DATA
 from petseg.io.dicom.header import Header, read_header, refusing_damage, tag_name
+from petseg.io.headers import check_size
 from petseg.volume import Volume
 
 SAME_POSITION_MM = 0.01
@@ -91,7 +91,7 @@ def read_stack(files: Iterable[str], name: str) -> Stack:
     order = _without_copies(slices, positions @ normal, name)
     slices, positions = [slices[index] for index in order], positions[order]
     shape = (len(slices), *plane_shape(slices[0].header))
-    check_size(shape, name)
+    check_size(name, shape)
     spacing_mm = _even_spacing_mm(slices, positions, normal, name)
     grid = Grid.from_steps(shape, [spacing_mm * normal, *steps_mm], positions[0])
     if np.abs(grid.to_indices(positions)[:, 1:]).max() > ROUNDING_VOXELS:
@@ -138,13 +138,6 @@ def _plane_steps_mm(slices: list[Slice], name: str) -> Array:
     if not alike or len({plane_shape(one.header) for one in slices}) > 1:
         raise InputError(f"The slices of {name} differ in orientation or size. Give one stack of slices.")
     return directions / np.linalg.norm(directions, axis=1, keepdims=True) * spacings[0][:, None]
-
-
-def check_size(shape: tuple[int, ...], name: str) -> None:
-    if not 0 < prod(shape) <= MOST_VOXELS:
-        raise InputError(
-            f"{name} claims {prod(shape):,} voxels, and the limit is {MOST_VOXELS:,}. Check its header."
-        )
 
 
 def _without_copies(slices: list[Slice], heights_mm: Array, name: str) -> list[int]:

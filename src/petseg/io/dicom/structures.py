@@ -10,7 +10,7 @@ from petseg.errors import InputError
 from petseg.grid import Array, Grid, bounding_box
 from petseg.io.dicom import rtstruct, seg
 from petseg.io.dicom.header import Header, read_header
-from petseg.io.dicom.stack import check_size
+from petseg.io.headers import check_size
 from petseg.volume import Volume
 
 _ROUNDING_VOXELS = 0.01
@@ -43,7 +43,7 @@ def common_grid(first: Path, second: Path) -> Volume:
         raise InputError(f"{first} and {second} are RTSTRUCTs, which have no voxels. Give one as a mask.")
     low, high = _index_range(np.concatenate([grid.corners_mm() for grid in grids]), grids[0])
     shape = tuple((high - low).tolist())
-    check_size(shape, f"{first} with {second}")
+    check_size(f"{first} with {second}", shape)
     grid = Grid.from_steps(shape, grids[0].steps_mm, grids[0].to_mm(low))
     return Volume(np.zeros(shape, np.uint8), grid, str(first))
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from petseg import __version__
-from petseg.folders import cache_folder
+from petseg.folders import cache_folder, workroom
 from petseg.models.model import CARD_FILE, Model
 from petseg.models.nnunet.results import Results
-from petseg.models.workroom import workroom
 
 
 def converted(folder: Path) -> Model:

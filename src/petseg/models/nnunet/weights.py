@@ -13,6 +13,7 @@ from petseg.errors import InputError
 from petseg.grid import Array, Shape
 from petseg.models.nnunet.files import reading
 from petseg.models.nnunet.pickles import StoredTensor
+from petseg.networks.specs import unfit_weights
 
 _ALIASES = {
     r"^(module\.|_orig_mod\.)+": "",  # DistributedDataParallel and torch.compile
@@ -60,11 +61,9 @@ def fitted(
         if never_had and re.search(never_had, name)
     }
     weights = zeros | dict(weights)
-    unfit = [name for name, shape in shapes.items() if name not in weights or weights[name].shape != shape]
-    if unfit:
+    if fault := unfit_weights(weights, shapes):
         raise InputError(
-            f"{len(unfit)} of the weights that its network needs are missing or of another shape, "
-            f"{unfit[0]} first. Use the checkpoint, the plans and the labels of one and the same training."
+            f"{fault}. Use the checkpoint, the plans and the labels of one and the same training."
         )
     for name in sorted(weights.keys() - shapes.keys()):
         if _ON_THE_PATH.match(name) or not _SIDE_OUTPUT.search(name):
