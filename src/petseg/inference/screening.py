@@ -17,8 +17,8 @@ from petseg.inference.windows import Window
 from petseg.lesions import label_lesions
 from petseg.progress import Progress
 
-OPEN_SHARE, MOST_OPEN_SHARE = 0.12, 0.3
-"""A lesion is settled once no more of its voxels could change sides: more, the closer the members agree."""
+OPEN_VOXELS, OPEN_SHARE, MOST_OPEN_SHARE = 2, 0.12, 0.3
+"""An outline is settled once no more of it could change sides: a larger share, the closer members agree."""
 AMPLE_VOXELS = 1000
 """With less tumour in a scan each voxel weighs on the DSC, so the share falls with the volume's root."""
 _SAMPLE = (slice(None), *[slice(None, None, 2)] * 3)
@@ -53,9 +53,9 @@ class Screening(Sweep):
         return sorted(filter(self._doubt, self.in_body), key=self._doubt, reverse=True)
 
     def _next(self, window: Window) -> list[Pass]:
-        """Half as many members again as the window has had."""
+        """A quarter as many members again as the window has had."""
         done = self.done[window]
-        return passes_of([window], self.members[done : done + max(done // 2, 1)])
+        return passes_of([window], self.members[done : done + max(done // 4, 1)])
 
     def _absorb(self, window: Window, margins: DeviceArray) -> None:
         """A window weighs the same however many members it has had, so the blend holds their mean."""
@@ -94,8 +94,9 @@ class Screening(Sweep):
         is_open = possible & (lead < swing)
         still_open = np.bincount(labels[is_open], minlength=count + 1)
         used = self._reach.used if self.done[window] else 1  # disputes say nothing of an unseen window
-        unsettled = still_open > self._slack * min(OPEN_SHARE / used, MOST_OPEN_SHARE) * sizes
-        # A summit on a large lesion's flank may yet prove to be a small lesion of its own.
+        spare = self._slack * (min(OPEN_SHARE / used, MOST_OPEN_SHARE) * sizes + OPEN_VOXELS)
+        unsettled = still_open > spare
+        # An open summit may yet come or go as a lesion of its own, on a larger one's flank too.
         flanks = np.argwhere(is_open)[~unsettled[labels[is_open]]]
         unsettled[labels[*_summits(lead, flanks).T]] = True
         return int(still_open[unsettled].sum())
