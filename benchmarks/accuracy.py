@@ -30,6 +30,7 @@ from petseg.volume import Volume
 SCANS = ("fdg-lung", "fdg-sarcoma", "psma-negative")
 SHRUNK_ML = (1.0, 100.0)
 SHRUNK_ROUNDS = 3
+PLAIN_CONTRAST = 2.5
 PHANTOMS = {
     "FDG, whole body": {},
     "PSMA, whole body": {"tracer": "psma", "lesion_ml": (0.5, 20)},
@@ -92,7 +93,7 @@ def paste(study: Study, tumour: RealTumour, voxel: np.ndarray, zoom: float) -> n
 def pasted_outcomes(
     segmenter: Segmenter, scan: Path, tumours: list[RealTumour], *, shrunk: bool
 ) -> Iterator[tuple[str, float, bool]]:
-    """For each pasted tumour: the inputs, its SUVmax, and whether the mask touches it."""
+    """For each pasted tumour: the inputs, by what factor it raised the mean SUV, and whether it was found."""
     rng, (original, truth) = np.random.default_rng(list(scan.name.encode())), load_case(scan)
     pet, places = original.pet, free_places(original, truth)
     ct = original.ct and original.ct.resampled_to(pet.grid, -1000)
@@ -107,16 +108,17 @@ def pasted_outcomes(
             ]
             masks.append(paste(study, tumour, voxel, min(1, radius_mm / tumour.radius_mm)))
         for inputs, mask in both_ways(segmenter, study):
-            yield from ((inputs, study.pet.array[one].max(), mask.array[one].any()) for one in masks)
+            for one in masks:
+                yield inputs, study.pet.array[one].mean() / pet.array[one].mean(), mask.array[one].any()
 
 
 def report_pasted(segmenter: Segmenter, scan: Path, tumours: list[RealTumour], *, shrunk: bool) -> None:
     outcomes = list(pasted_outcomes(segmenter, scan, tumours, shrunk=shrunk))
     title = f"{'shrunk' if shrunk else 'pasted'} into {scan.name}"
     for inputs in dict.fromkeys(inputs for inputs, *_ in outcomes):
-        suv_max, found = np.array([outcome[1:] for outcome in outcomes if outcome[0] == inputs]).T
-        hot = found[suv_max >= 4]
-        counts = f"{found.sum():.0f} of {len(found)} found; of SUVmax >= 4, {hot.sum():.0f} of {len(hot)}"
+        contrast, found = np.array([outcome[1:] for outcome in outcomes if outcome[0] == inputs]).T
+        hot = found[contrast >= PLAIN_CONTRAST]
+        counts = f"{found.sum():.0f} of {len(found)} found; of the plain ones, {hot.sum():.0f} of {len(hot)}"
         print(f"{title:30}{inputs:8}{counts}")
 
 

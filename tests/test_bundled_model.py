@@ -114,7 +114,7 @@ def test_the_recipe_in_small_gives_an_ensemble_of_different_members(recipe, data
         schedule = stage.schedule.model_copy(update={"steps": 1})
         return stage.model_copy(update={"schedule": schedule, "batches": ((1, (32, 32, 32)),)})
 
-    changes = {"stages": (shortened(recipe.stages[0]),), "finish": shortened(recipe.finish)}
+    changes = {"stages": (shortened(recipe.stages[0]),), "finish": shortened(recipe.finish), "members": 2}
     model = train(recipe.model_copy(update=changes), data, tmp_path / "run", device="cpu")
     first, second = map(model.weights, model.card.folds)
     assert any(not np.array_equal(first[name], second[name]) for name in first)

@@ -50,7 +50,7 @@ class PhantomRecipe(Recipe):
             spacing_mm=(self.voxel_mm,) * 3,
             network=self.network,
             thinnest_mm=16,
-            mirror_axes=(2,),
+            mirror_axes=(0, 1, 2),
             folds=tuple(map(str, range(self.members))),
         )
 

@@ -12,6 +12,7 @@ from petseg.inference.normalise import normalise
 from petseg.models.card import Card
 from petseg.training.bundled_data import Sources
 from petseg.training.phantoms.body import Body, make_body
+from petseg.training.phantoms.real_tumours import RealTumour
 from petseg.training.phantoms.tissues import Tracer
 from petseg.training.phantoms.windows import Window, phantom_window, real_window
 
@@ -19,7 +20,8 @@ ORGAN_CELL = 4
 """The network names one organ for each cube of this many voxels a side."""
 _POOL = 24
 _PSMA_SHARE = 0.27
-_REAL_SHARE = 0.08
+_REAL_SHARE = 0.14
+_TURNED_PER_BODY = 2
 _CT_SHARE = 0.55
 _CORE = 0.9
 _SMALLEST_CORE_VOXELS = 5
@@ -41,6 +43,7 @@ class Batches:
         self._steps_per_body, self._held_out = steps_per_body, held_out
         self._tumours = sources.tumours(held_out=held_out)
         self._body = lru_cache(2 * _POOL)(self._make_body)
+        self._turned = lru_cache(2 * _POOL * _TURNED_PER_BODY)(self._turn_tumour)
 
     def batch(self, step: int, size: int, shape: Shape) -> tuple[Array, ...]:
         """The network's input, each voxel's share of lesion and of a core, and the organ of each cell."""
@@ -55,10 +58,17 @@ class Batches:
 
     def _window(self, rng: Generator, step: int, shape: Shape) -> Window:
         voxel_mm = self._card.spacing_mm[0]
-        if self._tumours and rng.random() < _REAL_SHARE:
-            return real_window(rng, self._tumours[rng.integers(len(self._tumours))], shape, voxel_mm)
-        body = self._body(step // self._steps_per_body + int(rng.integers(_POOL)))
-        return phantom_window(rng, body, shape, voxel_mm, self._tumours)
+        oldest = step // self._steps_per_body
+        numbers = range(oldest * _TURNED_PER_BODY, (oldest + _POOL) * _TURNED_PER_BODY)
+        tumours = [self._turned(number) for number in numbers if self._tumours]
+        if tumours and rng.random() < _REAL_SHARE:
+            return real_window(rng, tumours[rng.integers(len(tumours))], shape, voxel_mm)
+        return phantom_window(rng, self._body(oldest + int(rng.integers(_POOL))), shape, voxel_mm, tumours)
+
+    def _turn_tumour(self, number: int) -> RealTumour:
+        return self._tumours[number % len(self._tumours)].turned(
+            np.random.default_rng([*self._seed, 2, number])
+        )
 
     def _make_body(self, number: int) -> Body:
         rng = np.random.default_rng([*self._seed, 1, number])

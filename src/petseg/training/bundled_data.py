@@ -16,7 +16,6 @@ from petseg.training.phantoms.tissues import AIR_HU, Tracer
 from petseg.volume import Volume
 
 _TUMOUR_VOXEL_MM = 3.0
-_COLDEST_MEDIAN_SUV = 1.0  # a colder mass would teach the network to outline what PET does not show
 
 
 class Sources:
@@ -41,10 +40,7 @@ class Sources:
 
     def tumours(self, *, held_out: bool) -> list[RealTumour]:
         cases = sorted(path.parent for path in self._folder.glob("sarcoma/*/truth.nii.gz"))
-        tumours = [read_tumour(case) for case in cases if (case.name in self._held_out) == held_out]
-        return [
-            one for one in tumours if held_out or np.median(one.suv[one.cover > 0.5]) > _COLDEST_MEDIAN_SUV
-        ]
+        return [read_tumour(case) for case in cases if (case.name in self._held_out) == held_out]
 
     @cached_property
     def _lesion_points(self) -> dict[str, list[list[float]]]:

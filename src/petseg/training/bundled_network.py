@@ -13,7 +13,7 @@ from petseg.training.phantoms.tissues import Organ
 _QUARTER_SCALE = -3  # the decoder stage whose voxels are `ORGAN_CELL` wide
 _DICE_SMOOTHING_VOXELS = 20
 _CROSS_ENTROPY_WEIGHT = 6
-_MISSED_LESION_WEIGHT = 0.03
+_MISSED_LESION_WEIGHT = 0.06
 _ORGAN_WEIGHT = 0.5
 
 

@@ -51,5 +51,5 @@ def _draw_uptake(rng: Generator, body: Body, site: Site, radius_mm: float) -> fl
     if site is Site.PHARYNX:
         return log_uniform(rng, 6, 24)
     if radius_mm > LARGE_RADIUS_MM:
-        return log_uniform(rng, 1.2 if site is Site.LIMB_MASS else 2.2, 22, 1.3)
-    return log_uniform(rng, 3.5, 24)
+        return log_uniform(rng, 1.0 if site is Site.LIMB_MASS else 1.8, 22, 1.3)
+    return log_uniform(rng, 3, 24)

@@ -96,7 +96,7 @@ def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Float
     in_lung = bool((seen * (scene.labels[box] == Organ.LUNG)).sum() > 0.25 * seen.sum())
     mean_suv = float((uptake * cover).sum() / cover.sum())
     large = volume_mm3 > 4.2 * LARGE_RADIUS_MM**3
-    faintest = max(1.2, 1.9 * background) if large else max(2.2, 1.9 * background, background + 1.4)
+    faintest = max(1.0, 1.7 * background) if large else max(2.0, 1.8 * background, background + 1.3)
     suv = max(mean_suv, background + (faintest * rng.uniform(1, 1.3) - background) / recovery)
     scene.suv[box] += cover * (uptake * (suv / mean_suv) - scene.suv[box])
     level = _outline_level(suv * recovery, background, volume_mm3 / 1000, in_lung=in_lung)
@@ -107,11 +107,10 @@ def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Float
 
 
 def _outline_level(peak_suv: float, background_suv: float, volume_ml: float, *, in_lung: bool) -> float:
-    """Readers cut at about 40 % of the peak, or further out at SUV 4, which in the lung is SUV 2.5."""
-    if volume_ml > _BULKY_ML and not in_lung:
-        return 0.48  # a bulky mass is outlined at its own edge
-    cut_suv, lowest = (2.5, 0.15) if in_lung else (4, 0.3)
-    return float(np.clip((max(cut_suv, 1.6 * background_suv) - background_suv) / peak_suv, lowest, 0.4))
+    """Readers cut at 40 to 50 % of the peak, but in the lung at SUV 2.5, which is often further out."""
+    if in_lung:
+        return float(np.clip((max(2.5, 1.6 * background_suv) - background_suv) / peak_suv, 0.15, 0.4))
+    return 0.48 if volume_ml > _BULKY_ML else 0.43  # a bulky mass is outlined at its own edge
 
 
 def _show_on_ct(rng: Generator, scene: Scene, box: Box, cover: Floats) -> None:

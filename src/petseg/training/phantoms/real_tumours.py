@@ -1,9 +1,12 @@
 """Real tumours as training material: in their own surroundings, or grafted into a phantom."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from petseg.training.phantoms.fields import Floats, box_around, log_uniform, resample
 from petseg.training.phantoms.lesions import Lesion, implant
@@ -31,6 +34,20 @@ class RealTumour:
     def radius_mm(self) -> float:
         """Of a ball with the same volume."""
         return float(self.voxel_mm * (self.cover.sum() * 0.75 / np.pi) ** (1 / 3))
+
+    def turned(self, rng: Generator) -> Self:
+        """At any angle about the body's axis and a little tilted, in a box of the same size."""
+        turn = Rotation.from_rotvec([rng.uniform(0, 2 * np.pi), 0, 0]) * Rotation.from_rotvec(
+            rng.normal(0, 0.15, 3)
+        )
+        centre = self.centre_mm / self.voxel_mm
+        images = (
+            ndimage.affine_transform(
+                image, turn.as_matrix(), centre - turn.apply(centre), order=1, mode="nearest"
+            )
+            for image in (self.suv, self.density, self.cover)
+        )
+        return type(self)(self.voxel_mm, *images)
 
     def scene(self, view: View, spacing_mm: Floats) -> Scene:
         """The crop as it was scanned, so it needs no further blur or noise."""

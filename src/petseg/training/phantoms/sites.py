@@ -38,9 +38,9 @@ class Site(Enum):
     BONE = Growth(8, 32, (4.5, 20))
     PROSTATE = Growth(0.3, 14, (5, 17))
     VISCERA = Growth(5, 0, (9, 30))
-    SOFT_TISSUE = Growth(8, 2, (4.5, 30))
-    MASS = Growth(6, 0, (20, 65))
-    LIMB_MASS = Growth(8, 0, (22, 70))
+    SOFT_TISSUE = Growth(12, 4, (4.5, 30))
+    MASS = Growth(8, 1, (20, 65))
+    LIMB_MASS = Growth(9, 1, (15, 70))
     AS_IN_PATIENT = Growth(12, 18, (4.5, 28), spreads=True)
 
 

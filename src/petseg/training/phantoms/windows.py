@@ -1,7 +1,6 @@
 """Training windows: a view of a patient with fresh lesions, scanner and field of view."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +32,8 @@ _ATTENTION = {
     Organ.SOFT_TISSUE: 2.5,
 }
 _SMALLEST_FIELD_MM = 130
+_PLAINLY_HOT_SUV = 2.8
+_ANY_WAY_UP = 0.3
 
 
 class Window(NamedTuple):
@@ -64,14 +65,12 @@ def phantom_window(
 
 
 def real_window(rng: Generator, tumour: RealTumour, shape: tuple[int, ...], voxel_mm: float) -> Window:
-    """A real crop, mirrored, resized, and made hotter or colder."""
-    if rng.random() < 0.5:
-        images = {name: getattr(tumour, name).swapaxes(1, 2) for name in ("suv", "density", "cover")}
-        tumour = replace(tumour, **images)
-    step_mm = voxel_mm * log_uniform(rng, 0.75, 1.4) * rng.uniform(0.85, 1.15, 3) * rng.choice([-1, 1], 3)
+    """A real crop, mirrored, resized, and made hotter, colder or fainter against its background."""
+    step_mm = voxel_mm * log_uniform(rng, 0.7, 1.7) * rng.uniform(0.85, 1.15, 3) * rng.choice([-1, 1], 3)
     centre_mm = tumour.centre_mm + rng.uniform(-0.2, 0.2, 3) * shape * step_mm
     scene = tumour.scene(View(centre_mm, shape, step_mm), np.full(3, voxel_mm))
-    pet = scene.suv ** rng.uniform(0.85, 1.15) * log_uniform(rng, 0.65, 1.4)
+    lowest_power = 0.55 if np.median(tumour.suv[tumour.cover > 0.5]) > _PLAINLY_HOT_SUV else 0.85
+    pet = scene.suv ** rng.uniform(lowest_power, 1.15) * log_uniform(rng, 0.6, 1.4)
     pet *= np.exp(rng.uniform(0, 0.15) * smooth_noise(rng, shape, rng.uniform(1, 2)))
     return Window(pet, scene.density + AIR_HU, scene.lesion, scene.labels)
 
@@ -84,12 +83,12 @@ def _normal_focus(rng: Generator, body: Body) -> Floats:
 
 
 def _view_near(rng: Generator, body: Body, focus_mm: Floats, shape: tuple[int, ...], voxel_mm: float) -> View:
-    """Mirroring is rare, since the side of the heart and the liver helps to know them."""
+    """Most views are not mirrored, since the side of the heart and the liver helps to know them."""
     step_mm = voxel_mm * log_uniform(rng, 0.88, 1.18) * rng.uniform(0.93, 1.07, 3)
     half_mm = step_mm * shape / 2
     inwards_mm = (np.array(body.suv.shape) * body.voxel_mm / 2 - focus_mm) * (0, 1, 1) * rng.random()
     offset_mm = np.clip(inwards_mm + rng.normal(0, (0.4, 0.2, 0.3)) * half_mm, -0.8 * half_mm, 0.8 * half_mm)
-    mirrored = rng.random(3) < (0.01, 0.03, 0.15)
+    mirrored = rng.random(3) < (0.5 if rng.random() < _ANY_WAY_UP else (0, 0, 0.08))
     return View(focus_mm + offset_mm, shape, np.where(mirrored, -step_mm, step_mm))
 
 
@@ -109,7 +108,7 @@ def _add_disease(
     tumours: Sequence[RealTumour],
 ) -> None:
     for lesion in draw_lesions(rng, body, view, *found):
-        if tumours and lesion.radius_mm > 10 and rng.random() < 0.35:
+        if tumours and lesion.radius_mm > 10 and rng.random() < 0.4:
             graft(rng, scene, tumours[rng.choice(len(tumours))], lesion, scanner.fwhm_mm)
         else:
             add_lesion(rng, scene, lesion, scanner.fwhm_mm)
