@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ from delineation.delineation_support import CENTRE, ball, dsc, study_of
 
 import petseg
 from petseg.delineation.methods import Method
-from petseg.delineation.site import NoOutlineError
+from petseg.delineation.site import NoOutlineError, volume_ml
 from petseg.io.images import write_image
 from petseg.io.masks import read_mask
 from petseg.training.click.batches import Batches
 from petseg.training.click.scenes import focus
+from petseg.training.phantoms import Organ, make_phantom
 from petseg.training.train import train
 
 
@@ -46,6 +48,15 @@ def test_a_focus_put_into_a_real_liver_is_outlined_without_the_liver(scan, voxel
 def test_even_warm_tissue_holds_no_lesion():
     with pytest.raises(NoOutlineError, match="no lesion stands out"):
         petseg.delineate(study_of(2.2 + 0 * ball(1), noise=0.08), CENTRE)
+
+
+@pytest.mark.parametrize("organ", [Organ.LIVER, Organ.SOFT_TISSUE, Organ.BLOOD])
+def test_a_click_on_normal_tissue_never_gives_litres(organ):
+    phantom = make_phantom(1, lesions=0, spacing_mm=(5, 5, 5))
+    study = petseg.load(petseg.Volume.from_array(phantom.pet, phantom.spacing_mm))
+    for voxel in np.random.default_rng(0).choice(np.argwhere(phantom.organs == organ), 3):
+        with suppress(NoOutlineError):
+            assert volume_ml(petseg.delineate(study, voxel[::-1])) < 1100
 
 
 def test_any_click_in_an_unseen_real_tumour_outlines_it_in_the_whole_scan(data):

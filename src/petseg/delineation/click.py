@@ -15,7 +15,7 @@ import numpy as np
 
 from petseg.delineation.learned import shipped
 from petseg.delineation.look import Look, sampled
-from petseg.delineation.organs import focus_in_organ
+from petseg.delineation.organs import focus_in_organ, is_muscle
 from petseg.delineation.site import (
     CLICK_SLACK_MM,
     COLD_SUV,
@@ -40,6 +40,7 @@ _SETTLING_LOOKS = 2
 _MIRRORS = ((), (-1, -2), (-1, -3), (-2, -3))
 _LESION_CHANCE, _DOUBTFUL_CHANCE = 0.5, 0.1
 _SPECK_VOXELS = 4
+_MUCH_DOUBT = 4.0
 _LEAST_CONTRAST = 1.5
 _MOST_GROWTH_IN_ORGAN = 3.0
 
@@ -77,7 +78,7 @@ class _Sight:
 
     def next_look(self, site: Site) -> Look:
         """The window leaves room for doubt, or a faint tumour would shrink to its hot part look by look."""
-        look = Look.fitted(self.lesion, float(_suv_in(site, self.lesion).max()))
+        look = Look.fitted(self.lesion, float(site.suv_in(self.lesion).max()))
         roomy = Look.fitted(self.doubtful, look.peak_suv)
         return replace(look, centre_mm=roomy.centre_mm, voxel_mm=roomy.voxel_mm)
 
@@ -103,11 +104,19 @@ def _first_sight(site: Site, network: Network) -> _Sight:
     for voxel_mm in _OPENING_VOXELS_MM:
         if sight := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network):
             if np.count_nonzero(sight.lesion.array) > _SPECK_VOXELS:
-                return sight
+                return _or_wider(site, sight, network)
             specks.append(sight)
     if not specks:
         raise _cold(site)
     return specks[0]
+
+
+def _or_wider(site: Site, sight: _Sight, network: Network) -> _Sight:
+    """A hot spot with much doubt around it may lie in a mild mass that overfills the window."""
+    if volume_ml(sight.doubtful) < _MUCH_DOUBT * volume_ml(sight.lesion):
+        return sight
+    wider = _seen(site, Look.at_click(site.pet, site.click, max(_OPENING_VOXELS_MM)), network)
+    return wider if wider and volume_ml(wider.lesion) > _MUCH_DOUBT * volume_ml(sight.doubtful) else sight
 
 
 def _seen(site: Site, look: Look, network: Network) -> _Sight | None:
@@ -140,13 +149,10 @@ def _covers(volume: Volume, point_mm: Array) -> bool:
     return bool(((indices > -1) & (indices < volume.grid.shape)).all())
 
 
-def _suv_in(site: Site, lesion: Volume) -> Array:
-    return site.around(lesion, 0).array[lesion.array]
-
-
 def _refuse_background(site: Site, lesion: Volume) -> None:
-    peak_suv = _suv_in(site, lesion).max()
-    if peak_suv < max(COLD_SUV, _LEAST_CONTRAST * np.quantile(site.around(lesion, 15).array, 0.4)):
+    peak_suv = site.suv_in(lesion).max()
+    least_suv = max(COLD_SUV, _LEAST_CONTRAST * np.quantile(site.around(lesion, 15).array, 0.4))
+    if peak_suv < least_suv or is_muscle(site, lesion):
         raise _cold(site)
 
 

@@ -1,4 +1,4 @@
-"""Telling a focus in a warm organ, such as a liver metastasis, from the hot spot of a large tumour."""
+"""Telling plain muscle, and a focus in a warm organ such as the liver, from a large and mild tumour."""
 
 import numpy as np
 
@@ -18,9 +18,15 @@ _MOST_SHARE_OF_ORGAN = 0.2
 _LIVER_ML = 1100.0
 
 
+def is_muscle(site: Site, outlined: Volume) -> bool:
+    """Cold and even. A mass that is as cold is uneven, since only its dead parts are."""
+    level_suv, spread = _level_and_spread(site.suv_in(outlined))
+    return spread <= _MOST_SPREAD_OF_ORGAN and level_suv < COLD_SUV
+
+
 def focus_in_organ(site: Site, outlined: Volume) -> Volume | None:
     """The focus at the click, if it is small and all that was outlined around it is evenly warm."""
-    level_suv, spread = _level_and_spread(site.around(outlined, 0).array[outlined.array])
+    level_suv, spread = _level_and_spread(site.suv_in(outlined))
     if site.pet.array[site.click] < COLD_SUV or site.peak_suv < _LEAST_CONTRAST * level_suv:
         return None
     is_liver_sized = volume_ml(outlined) >= _LIVER_ML  # few tumours are, so less is asked of its evenness

@@ -88,6 +88,10 @@ class Site:
         """The PET under a mask's grid and a margin."""
         return self.pet.cropped(widened(box_under(mask.grid, self.pet.grid), margin_mm, self.pet.grid))
 
+    def suv_in(self, mask: Volume) -> Array:
+        """The values under a boolean mask that lies on the PET's voxels."""
+        return self.around(mask, 0).array[mask.array]
+
 
 Draw = Callable[[Site], Outline]
 """The one signature of the methods."""

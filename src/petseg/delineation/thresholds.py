@@ -35,7 +35,7 @@ def adaptive(site: Site) -> float:
     while level_suv not in tried and level_suv <= site.peak_suv:
         tried.add(level_suv)
         region = site.grow(level_suv)
-        mean_suv = float(site.around(region, 0).array[region.array].mean())
+        mean_suv = float(site.suv_in(region).mean())
         level_suv = round(_BLACK_SLOPE * mean_suv + _BLACK_OFFSET_SUV, 3)
     return level_suv
 

@@ -95,7 +95,7 @@ class Screening(Sweep):
         still_open = np.bincount(labels[is_open], minlength=count + 1)
         used = self._reach.used if self.done[window] else 1  # disputes say nothing of an unseen window
         spare = self._slack * (min(OPEN_SHARE / used, MOST_OPEN_SHARE) * sizes + OPEN_VOXELS)
-        unsettled = still_open > spare
+        unsettled = (still_open > spare) | (still_open == sizes)
         # An open summit may yet come or go as a lesion of its own, on a larger one's flank too.
         flanks = np.argwhere(is_open)[~unsettled[labels[is_open]]]
         unsettled[labels[*_summits(lead, flanks).T]] = True

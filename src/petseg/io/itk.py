@@ -74,7 +74,7 @@ def _header(path: Path, end: bytes) -> bytes:
 def _inflates_whole(path: Path, start: int, wanted_bytes: int) -> bool:
     """Whether a zlib or gzip stream gives that many bytes, and ends in the right checksum."""
     stream, inflated = isal_zlib.decompressobj(_ZLIB_OR_GZIP), 0
-    with path.open("rb") as file, suppress(isal_zlib.error):
+    with path.open("rb") as file, suppress(isal_zlib.error):  # type: ignore[arg-type]
         file.seek(start)
         while not stream.eof and inflated < 2 * wanted_bytes and (chunk := file.read(_CHUNK_BYTES)):
             inflated += len(stream.decompress(chunk))

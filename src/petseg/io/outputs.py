@@ -37,8 +37,8 @@ def as_os_error(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """For native writers, which report a full disk in errors of their own."""
     try:
         yield
-    except (RuntimeError, *errors) as error:
-        if is_out_of_memory(error):
+    except Exception as error:
+        if not isinstance(error, (RuntimeError, *errors)) or is_out_of_memory(error):
             raise
         raise OSError(EIO, "It could not be written whole", str(path)) from None
 

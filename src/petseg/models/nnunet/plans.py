@@ -118,9 +118,6 @@ class _Torch(_Resampling):
     num_threads: int = 4
 
 
-_RESAMPLINGS = {"resample_data_or_seg_to_shape": _Spline, "resample_torch_fornnunet": _Torch}
-
-
 class Configuration(BaseModel):
     patch_size: Triple
     spacing: tuple[float, float, float]
@@ -136,7 +133,8 @@ class Configuration(BaseModel):
     @field_validator("resampling_fn_data_kwargs", "resampling_fn_probabilities_kwargs", mode="before")
     @classmethod
     def _of_that_function(cls, arguments: object, info: ValidationInfo) -> _Resampling:
-        return _RESAMPLINGS.get(info.data.get("resampling_fn_data", ""), _Spline).model_validate(arguments)
+        with_torch = info.data.get("resampling_fn_data") == "resample_torch_fornnunet"
+        return _Torch.model_validate(arguments) if with_torch else _Spline.model_validate(arguments)
 
     @property
     def resampling(self) -> str | None:

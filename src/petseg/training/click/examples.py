@@ -4,33 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from petseg.delineation.look import FINEST_VOXEL_MM, FIRST_VOXEL_MM, Look, sampled
 from petseg.delineation.site import Index, Site, box_under
-from petseg.grid import Array, bounding_box
+from petseg.grid import Array, Grid, bounding_box
 from petseg.study import Study
 from petseg.training.click.scenes import Scene
 from petseg.training.phantoms.fields import log_uniform
 
-_FIRST_LOOKS, _MISSES, _WITHOUT_CT = 0.24, 0.04, 0.3
+_FIRST_LOOKS, _MISSES, _WITHOUT_CT = 0.24, 0.04, 0.25
+_SMEARED, _MASS_VOXEL_MM = 0.3, 3.5
 
 
 def example(scene: Scene, rng: Generator, real: bool = False) -> tuple[Array, Array]:
     """The network's channels, and the share of each voxel that is lesion."""
-    miss = _miss(scene, rng) if rng.random() < _MISSES else None
-    look = Look.at_click(scene.study.pet, miss) if miss else _look(scene, rng)
+    if rng.random() < _MISSES and (miss := _miss(scene, rng)):
+        return empty_example(scene.study, Look.at_click(scene.study.pet, miss), rng)
+    look = _look(scene, rng)
     grid = look.grid(_axes(rng, stretch=0.13 if real else 0.0))
     study = _recropped(scene, rng) if real else scene.study
-    suv = sampled(study.pet, grid)
-    hu = sampled(study.ct, grid) if study.ct and rng.random() > _WITHOUT_CT else None
+    suv, hu = _images(study, grid, rng)
     if real:
         gain, power = np.exp(rng.normal([0, -0.08], [0.25, 0.2]))
         suv, peak_suv = gain * np.maximum(suv, 0) ** power, gain * max(look.peak_suv, 0) ** power
         look = replace(look, peak_suv=peak_suv)
         hu = None if hu is None else hu * rng.uniform(0.85, 1.15) + rng.normal(0, 6)
+    if hu is not None and look.voxel_mm > _MASS_VOXEL_MM and rng.random() < _SMEARED:
+        suv = ndimage.gaussian_filter(suv, rng.uniform(1, 2.5))  # or the network never learns to read the CT
     truth = sampled(scene.truth.with_array(scene.truth.array.view(np.uint8)), grid)
-    return look.channels(grid, suv, hu), truth[None] * (miss is None)
+    return look.channels(grid, suv, hu), truth[None]
+
+
+def empty_example(study: Study, look: Look, rng: Generator) -> tuple[Array, Array]:
+    grid = look.grid(_axes(rng, stretch=0))
+    return look.channels(grid, *_images(study, grid, rng)), np.zeros((1, *grid.shape), np.float32)
+
+
+def _images(study: Study, grid: Grid, rng: Generator) -> tuple[Array, Array | None]:
+    return sampled(study.pet, grid), sampled(
+        study.ct, grid
+    ) if study.ct and rng.random() > _WITHOUT_CT else None
 
 
 def _look(scene: Scene, rng: Generator) -> Look:

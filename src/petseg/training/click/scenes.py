@@ -21,6 +21,8 @@ from petseg.volume import Volume
 
 _MOST_VOXELS_A_SIDE = 46
 _FOCI_IN_AN_ORGAN = 0.14
+_MOTION_MM = (4, 4, 3)
+"""Between PET and CT. A mass is outlined where the CT shows it."""
 _OUTLINE_LEVEL = (0.31, 0.36)
 """Of the way from the background to the peak."""
 
@@ -97,7 +99,13 @@ def mass(rng: Generator) -> Scene:
     suv = _neighbours(canvas, suv, depth_mm, centre_mm, radius_mm, typical_suv, most=1)
     suv += rng.uniform(0, 0.1) * typical_suv * np.exp(np.minimum(depth_mm, 0) / 10) * (hu > -500)  # oedema
     suv = painted(suv, canvas.filled(depth_mm + rng.uniform(-2, 3)), uptake)
-    hu = painted(hu, _misplaced(canvas, canvas.filled(depth_mm)), tumour_hu)
+    suv = ndimage.shift(suv, rng.normal(0, _MOTION_MM) / canvas.grid.spacing_mm, order=1, mode="nearest")
+    # A mass pushes muscles aside, and shows between them by the planes of fat that are left.
+    plane = np.exp(-np.square((depth_mm + 3) / 3)) * canvas.filled(
+        8 * (canvas.texture(15) + rng.normal(0, 0.8))
+    )
+    hu = painted(hu, rng.uniform(0.2, 0.8) * plane * (np.abs(hu) < 120), -100)
+    hu = painted(hu, canvas.filled(depth_mm), tumour_hu)
     truth = component_at(depth_mm > 0, highest(depth_mm))
     return _scanned(canvas, canvas.blurred(suv, rng.uniform(5, 9)), hu, truth)
 
