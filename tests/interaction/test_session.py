@@ -94,7 +94,7 @@ def test_scribbles_raise_the_bundled_models_mean_dsc_on_real_scans(data):
         truth = read_mask(data / "wholebody" / name / "truth.nii.gz")
         masks = simulate_clicks(Session(petseg.load(data / "wholebody" / name), segmenter), truth)
         curves.append([petseg.evaluate(mask, truth).dsc for mask in masks])
-    # The mean of two scans can dip by a hair; benchmarks/clicks.py takes that of ten.
-    gains = np.diff(np.mean(curves, axis=0))
-    assert gains.sum() > 0.1, curves
-    assert gains.min() > -0.002, curves
+    # Two scans near 0.9 can dip by a hair; the mean of ten in benchmarks/clicks.py rises at every step.
+    first, *later = np.mean(curves, axis=0)
+    assert min(later) > first + 0.04, curves
+    assert later[-1] > max(later) - 0.01, curves

@@ -45,6 +45,7 @@ class ChannelResampler:
         device: Device,
     ) -> None:
         self._source, self._inside, self._device, self._coarse_axis = source, inside, device, coarse_axis
+        self._is_sparse = channel.holds_clicks and inside is None
         self._normalises_first = card.preparation == "nnunet-v2"
         self._cubic = card.preparation != "area" and not card.resampling and shape != source.shape
         kernel = resample.cubic if self._cubic else resample.linear if card.resampling else resample.area
@@ -79,7 +80,7 @@ class ChannelResampler:
     def _resampled(self, slices: slice) -> DeviceArray:
         read, weights = _rows(self._weights, slices)
         source = self._source[read]
-        if self._channel.holds_clicks and self._inside is None and not source.any():
+        if self._is_sparse and not source.any():
             # Most slabs hold no click, and an even one resamples to itself.
             source, weights = source[:1, :1, :1], [np.ones_like(axis[:, :1]) for axis in weights]
         values = self._device.put(source)

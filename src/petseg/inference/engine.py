@@ -7,6 +7,7 @@ from typing import Any
 
 from petseg.inference.backend import open_backend
 from petseg.inference.budget import Budget
+from petseg.inference.cold import drop_cold_lesions
 from petseg.inference.ensemble import Ensemble
 from petseg.inference.memory import Memory, RememberingEnsemble
 from petseg.inference.prepare import Prepared, prepare
@@ -60,7 +61,9 @@ class Engine:
         budget = Budget(self.settings.time_budget_s, started, study.pet.array.size, self.backend.batch_size)
         sweep = (Sweep if self.settings.exact else Screening)(self._ensemble(study), budget, progress)
         sweep.run()
-        return Prediction(restore(sweep.blend, sweep.ensemble.prepared), self._record(sweep))
+        masks = restore(sweep.blend, sweep.ensemble.prepared)
+        drop_cold_lesions(masks[0], study.pet, self.card.least_peak_suv)
+        return Prediction(masks, self._record(sweep))
 
     def _ensemble(self, study: Study) -> Ensemble:
         last = self._last

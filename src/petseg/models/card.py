@@ -70,6 +70,8 @@ class Card(Credits):
     head: Head = Head()
     ct_head: Head | None = None
     """A second mask that outlines the lesion as CT shows it."""
+    least_peak_suv: PositiveFloat | None = None
+    """A lesion without a voxel of this SUV is dropped."""
     averaging: Literal["logits", "probabilities"] = "logits"
 
     folds: tuple[Annotated[str, Field(pattern=r"^\w+$")], ...] = Field(min_length=1)

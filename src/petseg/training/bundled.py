@@ -50,6 +50,7 @@ class PhantomRecipe(Recipe):
             spacing_mm=(self.voxel_mm,) * 3,
             network=self.network,
             thinnest_mm=16,
+            least_peak_suv=1,
             mirror_axes=(0, 1, 2),
             folds=tuple(map(str, range(self.members))),
         )
