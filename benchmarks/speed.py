@@ -6,6 +6,7 @@ python benchmarks/speed.py exact|default|bundled|budget|total-body WORK_FOLDER [
 import argparse
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 from timing import PETSEG, Timing, challenge_case, phantom_case, run
@@ -65,13 +66,11 @@ def _ye(work: Path, device: str) -> None:
 
 
 def bundled(work: Path, device: str) -> None:
-    for options in ([], ["--mirror"]):
-        ours = _petseg(work, "ours", "--device", device, *options)
-        _row(
-            f"--exact against default {options}",
-            _petseg(work, "exact", "--device", device, "--exact", *options),
-            ours,
-        )
+    _petseg(work, "ours", "--device", device)  # so that the first timing does not pay for a cold disk
+    for case, mirror in product((challenge_case, phantom_case), ("--no-mirror", "--mirror")):
+        options = ["--device", device, mirror]
+        ours = _petseg(work, "ours", *options, case=case)
+        _row(f"{case.__name__} {mirror}", _petseg(work, "exact", "--exact", *options, case=case), ours)
         _agreement(work, "exact")
 
 
