@@ -14,7 +14,9 @@ from petseg.volume import Volume
 def restore(blend: Blend, prepared: Prepared) -> list[Volume]:
     """One mask for each head of the model."""
     card, cropped = prepared.card, prepared.cropped_grid
-    spacings = (cropped.spacing_mm, card.spacing_mm)[:: -1 if card.preparation == "nnunet-v2" else 1]
+    spacings = [cropped.spacing_mm, card.spacing_mm]
+    if card.preparation == "nnunet-v2":  # on the way back it asks the model's spacing first
+        spacings.reverse()
     coarse = resample.coarse_axis(*spacings) if card.keeps_thick_slices else None
     weights = resample.matrices(resample.linear, prepared.grid.shape, cropped.shape, coarse)
     masks = []

@@ -43,9 +43,8 @@ def empty_example(study: Study, look: Look, rng: Generator) -> tuple[Array, Arra
 
 
 def _images(study: Study, grid: Grid, rng: Generator) -> tuple[Array, Array | None]:
-    return sampled(study.pet, grid), sampled(
-        study.ct, grid
-    ) if study.ct and rng.random() > _WITHOUT_CT else None
+    hu = sampled(study.ct, grid) if study.ct and rng.random() > _WITHOUT_CT else None
+    return sampled(study.pet, grid), hu
 
 
 def _look(scene: Scene, rng: Generator) -> Look:
