@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 import petseg
 from petseg.delineation.methods import METHODS
 from petseg.delineation.site import highest
-from petseg.training.click.scenes import mass
+from petseg.training.closeups.masses import mass
 
 LEAST_PEAK_SUV = 8
 

@@ -5,6 +5,7 @@ Screening saves nothing on seeded weights, which see lesions everywhere; it need
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch.nn import functional
 from petseg.inference.normalise import normalise
 from petseg.models.store import find_model
 from petseg.networks.build import build_network, load_weights, weights_of
-from petseg.training.loop import fit
+from petseg.training.loop import fit, prefetched
 from petseg.training.phantoms import Scanner, make_phantom
 from petseg.training.schedule import Schedule
 
@@ -72,7 +73,8 @@ def _train(recipe: QuickModel, run: Path) -> Path:
 
     def learn(network, steps, seed, rate):
         schedule = Schedule(steps=steps, learning_rate=rate, warmup_steps=10, validations=1)
-        fit(network, lambda step: _batch(cases, recipe.patch, [seed, step]), _loss, schedule, run / str(seed))
+        batches = partial(prefetched, lambda step: _batch(cases, recipe.patch, [seed, step]))
+        fit(network, batches, _loss, schedule, run / str(seed))
 
     torch.manual_seed(FOLDS)
     shared = build_network(card.network, 2, 2)

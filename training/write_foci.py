@@ -12,7 +12,7 @@ import numpy as np
 from petseg.delineation.lesion_unets import SMALL_ML
 from petseg.delineation.site import volume_ml
 from petseg.io.images import write_image
-from petseg.training.click.scenes import focus
+from petseg.training.closeups.foci import focus
 
 CASES = {"small": 120, "large": 30}
 SLAB_EVERY = 3

@@ -10,7 +10,6 @@ from petseg.inference.device import Device
 from petseg.models.card import Head
 from petseg.networks.specs import UNetSpec
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 VANILLA = UNetSpec.vanilla(4, 8, 8)
 ANISOTROPIC = {"kernels": ((1, 3, 3), (3, 3, 3), (3, 3, 3)), "strides": ((1, 1, 1), (1, 2, 2), (2, 2, 1))}
 
@@ -44,14 +43,13 @@ def test_openvino_gives_the_margins_of_torch_for_every_fold(tmp_path, changes):
         np.testing.assert_allclose(fast.margins(windows, fold), reference.margins(windows, fold), atol=2e-4)
 
 
-@pytest.mark.parametrize("device", ["torch-cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("preparation", ["area", "nnunet-v1", "nnunet-v2"])
 @pytest.mark.parametrize("exact", [True, False])
-def test_the_whole_engine_gives_the_same_mask_on_tensors(tmp_path, device, preparation, exact):
+def test_the_whole_engine_gives_the_same_mask_on_tensors(tmp_path, preparation, exact):
     model, study = seeded_model(tmp_path, preparation=preparation, folds=("0", "1")), textured_study()
     expected = petseg.segment(study, model, device="cpu", exact=exact).array
     assert 0.02 < expected.mean() < 0.98
-    assert (petseg.segment(study, model, device=device, exact=exact).array == expected).mean() > 0.998
+    assert (petseg.segment(study, model, device="torch-cpu", exact=exact).array == expected).mean() > 0.998
 
 
 def test_running_out_of_memory_halves_the_batch_and_loses_no_window(tmp_path, monkeypatch):

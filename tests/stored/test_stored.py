@@ -36,6 +36,8 @@ def test_a_result_keeps_its_row_and_its_correction(tmp_path, petseg_command):
 def test_a_checkpoint_gives_its_weights_and_curves(tmp_path):
     network, schedule = torch.nn.Conv3d(1, 1, 1), Schedule(steps=4, learning_rate=0.1, validations=1)
     folder = shutil.copytree(STORED / "training", tmp_path / "training")
-    curves = fit(network, lambda step: (np.ones((1, 1, 2, 2, 2), "f"),), torch.mean, schedule, folder)
+    curves = fit(
+        network, lambda steps: ((np.ones((1, 1, 2, 2, 2), "f"),) for _ in steps), torch.mean, schedule, folder
+    )
     assert [row["step"] for row in curves] == [0, 4]
     assert (network.weight.item(), network.bias.item()) == pytest.approx((0.2416775, 0.7856079))

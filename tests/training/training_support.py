@@ -2,6 +2,8 @@ import csv
 import json
 
 import numpy as np
+import torch
+from torch import nn
 
 from petseg.io.images import write_image
 from petseg.volume import Volume
@@ -59,3 +61,13 @@ def killing_at(step):
             raise KeyboardInterrupt
 
     return progress
+
+
+def small_network():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Conv3d(2, 4, 3, padding=1), nn.BatchNorm3d(4), nn.ReLU(), nn.Conv3d(4, 1, 1))
+
+
+def noise_batch(step):
+    images = np.random.default_rng(step).normal(size=(2, 2, 6, 6, 6)).astype(np.float32)
+    return images, (images[:, :1] > 0).astype(np.float32)

@@ -14,7 +14,7 @@ from threading import Lock
 import numpy as np
 
 from petseg.delineation.learned import shipped
-from petseg.delineation.look import Look, sampled
+from petseg.delineation.look import OPENING_VOXELS_MM, Look, sampled
 from petseg.delineation.organs import focus_in_organ, is_muscle
 from petseg.delineation.site import (
     CLICK_SLACK_MM,
@@ -34,7 +34,6 @@ from petseg.volume import Volume
 Network = Callable[[Array], Array]
 """From windows (n, channel, z, y, x) to the lesion's logits (n, z, y, x)."""
 
-_OPENING_VOXELS_MM = (5.0, 2.5, 8.0)
 _SEARCHING_LOOKS = 3
 _SETTLING_LOOKS = 2
 _MIRRORS = ((), (-1, -2), (-1, -3), (-2, -3))
@@ -101,7 +100,7 @@ def outline_by(site: Site, network: Network) -> Outline:
 def _first_sight(site: Site, network: Network) -> _Sight:
     """A speck of a few voxels may be noise in a larger lesion, so it counts only if no look shows more."""
     specks = []
-    for voxel_mm in _OPENING_VOXELS_MM:
+    for voxel_mm in OPENING_VOXELS_MM:
         if sight := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network):
             if np.count_nonzero(sight.lesion.array) > _SPECK_VOXELS:
                 return _or_wider(site, sight, network)
@@ -115,7 +114,7 @@ def _or_wider(site: Site, sight: _Sight, network: Network) -> _Sight:
     """A hot spot with much doubt around it may lie in a mild mass that overfills the window."""
     if volume_ml(sight.doubtful) < _MUCH_DOUBT * volume_ml(sight.lesion):
         return sight
-    wider = _seen(site, Look.at_click(site.pet, site.click, max(_OPENING_VOXELS_MM)), network)
+    wider = _seen(site, Look.at_click(site.pet, site.click, max(OPENING_VOXELS_MM)), network)
     return wider if wider and volume_ml(wider.lesion) > _MUCH_DOUBT * volume_ml(sight.doubtful) else sight
 
 

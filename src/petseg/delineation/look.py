@@ -8,11 +8,13 @@ from scipy import ndimage
 
 from petseg.delineation.site import COLD_SUV, Index, climb, highest
 from petseg.grid import Array, Grid
+from petseg.inference.device import HOST, Device, DeviceArray
 from petseg.models.card import Channel
 from petseg.volume import Volume
 
 SIDE = 32
 FIRST_VOXEL_MM = 5.0
+OPENING_VOXELS_MM = (FIRST_VOXEL_MM, 2.5, 8.0)
 FINEST_VOXEL_MM = 2.0
 CHANNELS = (
     Channel(source="pet"),  # relative to the lesion's peak
@@ -54,16 +56,36 @@ class Look:
         return Grid.from_steps((SIDE,) * 3, steps_mm, self.centre_mm - (SIDE - 1) / 2 * steps_mm.sum(axis=0))
 
     def channels(self, grid: Grid, suv: Array, hu: Array | None) -> Array:
-        inputs = np.zeros((len(CHANNELS), *grid.shape), np.float32)
-        inputs[0] = 3 * np.clip(suv / max(self.peak_suv, COLD_SUV), 0, 1.5) - 1
-        inputs[1] = np.log(np.clip(suv, 0, 60) + 0.3)
-        if hu is not None:
-            inputs[2] = np.tanh((hu - 20) / 70)
-            inputs[3] = np.clip(1 + hu / 500, -1, 1)
-        offsets = zip(np.ogrid[:SIDE, :SIDE, :SIDE], grid.to_indices(self.anchor_mm), strict=True)
-        inputs[4] = 3 * np.exp(-np.sqrt(sum((axis - anchor) ** 2 for axis, anchor in offsets)) / 6)
-        inputs[5] = 2 * np.log(self.voxel_mm / 4)
-        return inputs
+        peak_suv, voxel_mm = np.array([[self.peak_suv], [self.voxel_mm]], np.float32)
+        anchor = grid.to_indices(self.anchor_mm).astype(np.float32)
+        return channels(
+            suv[None], (suv if hu is None else hu)[None], hu is not None, peak_suv, anchor, voxel_mm
+        )[0]
+
+
+def channels(
+    suv: DeviceArray,
+    hu: DeviceArray,
+    with_ct: DeviceArray,
+    peak_suv: DeviceArray,
+    anchor: DeviceArray,
+    voxel_mm: DeviceArray,
+    device: Device = HOST,
+) -> DeviceArray:
+    """From images (window, z, y, x), and numbers that broadcast over them, to the network's input."""
+    library = device.library
+    ramp = library.arange(SIDE, dtype=library.float32, device=device.name)
+    z, y, x = anchor
+    distance = ((ramp[:, None, None] - z) ** 2 + (ramp[:, None] - y) ** 2 + (ramp - x) ** 2) ** 0.5
+    inputs = (
+        3 * (suv / peak_suv.clip(COLD_SUV, None)).clip(0, 1.5) - 1,
+        library.log(suv.clip(0, 60) + 0.3),
+        library.tanh((hu - 20) / 70) * with_ct,
+        (1 + hu / 500).clip(-1, 1) * with_ct,
+        3 * library.exp(-distance / 6),
+        2 * library.log(voxel_mm / 4),
+    )
+    return library.stack([library.broadcast_to(values, suv.shape) for values in inputs], 1)
 
 
 def sampled(volume: Volume, grid: Grid) -> Array:

@@ -1,101 +1,66 @@
-"""Batches of phantom windows. Each depends on its seed and step alone."""
+"""From views of phantoms and tumours to a batch for the bundled model, on the training device."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-import numpy as np
-from numpy.random import Generator
-from scipy import ndimage
-
-from petseg.grid import Array, Shape
+from petseg.grid import Shape
+from petseg.inference.device import Device
 from petseg.inference.normalise import normalise
 from petseg.models.card import Card
-from petseg.training.bundled_data import Sources
-from petseg.training.phantoms.body import Body, make_body
-from petseg.training.phantoms.real_tumours import RealTumour
-from petseg.training.phantoms.tissues import Tracer
-from petseg.training.phantoms.windows import Window, phantom_window, real_window
+from petseg.training.chance import Chance
+from petseg.training.loop import Batch
+from petseg.training.pool import Draw
+from petseg.training.warping import another_ct, another_pet, grainy, warped
 
 ORGAN_CELL = 4
 """The network names one organ for each cube of this many voxels a side."""
-_POOL = 24
-_PSMA_SHARE = 0.27
-_REAL_SHARE = 0.14
-_TURNED_PER_BODY = 2
-_CT_SHARE = 0.55
-_CORE = 0.9
-_SMALLEST_CORE_VOXELS = 5
+_CT_SHARE = 0.6
 
 
-class Batches:
-    """Windows come from a pool of bodies whose oldest gives way to a new one every `steps_per_body`."""
-
-    def __init__(
-        self,
-        sources: Sources,
-        card: Card,
-        seed: Sequence[int],
-        steps_per_body: int,
-        *,
-        held_out: bool = False,
-    ) -> None:
-        self._sources, self._card, self._seed = sources, card, seed
-        self._steps_per_body, self._held_out = steps_per_body, held_out
-        self._tumours = sources.tumours(held_out=held_out)
-        self._body = lru_cache(2 * _POOL)(self._make_body)
-        self._turned = lru_cache(2 * _POOL * _TURNED_PER_BODY)(self._turn_tumour)
-
-    def batch(self, step: int, size: int, shape: Shape) -> tuple[Array, ...]:
-        """The network's input, each voxel's share of lesion and of a core, and the organ of each cell."""
-        rng = np.random.default_rng([*self._seed, 0, step])
-        windows = [self._window(rng, step, shape) for _ in range(size)]
-        return (
-            np.stack([self._channels(window, with_ct=rng.random() < _CT_SHARE) for window in windows]),
-            np.stack([window.lesion for window in windows], dtype=np.float32),
-            np.stack([core_shares(window.lesion) for window in windows]),
-            np.stack([hottest_organs(window) for window in windows], dtype=np.int64),
-        )
-
-    def _window(self, rng: Generator, step: int, shape: Shape) -> Window:
-        voxel_mm = self._card.spacing_mm[0]
-        oldest = step // self._steps_per_body
-        numbers = range(oldest * _TURNED_PER_BODY, (oldest + _POOL) * _TURNED_PER_BODY)
-        tumours = [self._turned(number) for number in numbers if self._tumours]
-        if tumours and rng.random() < _REAL_SHARE:
-            return real_window(rng, tumours[rng.integers(len(tumours))], shape, voxel_mm)
-        return phantom_window(rng, self._body(oldest + int(rng.integers(_POOL))), shape, voxel_mm, tumours)
-
-    def _turn_tumour(self, number: int) -> RealTumour:
-        return self._tumours[number % len(self._tumours)].turned(
-            np.random.default_rng([*self._seed, 2, number])
-        )
-
-    def _make_body(self, number: int) -> Body:
-        rng = np.random.default_rng([*self._seed, 1, number])
-        tracer: Tracer = "psma" if rng.random() < _PSMA_SHARE else "fdg"
-        organs = self._sources.organ_map(tracer, int(rng.integers(2**31)), held_out=self._held_out)
-        return make_body(rng, tracer, self._card.spacing_mm[0], organs, to_feet=rng.random() < 0.1)
-
-    def _channels(self, window: Window, *, with_ct: bool) -> Array:
-        pet, ct = self._card.channels
-        return np.stack([normalise(window.pet, pet), normalise(window.ct, ct) * with_ct], dtype=np.float32)
+def cut(draw: Draw, card: Card) -> Batch:
+    """The network's input, each voxel's share of lesion and of a core, and the organ of each cell."""
+    knots, chance, shape = draw.views["knots"], draw.chance, card.window
+    suv, hu, lesion, cores = warped([images[:-1] for images in draw.images], knots, shape)
+    [organs] = warped([images[-1:] for images in draw.images], knots, shape, "nearest")
+    depth, down, across = _depths_in(draw.views["field"], shape)
+    shown = (depth >= 0) & ((down >= 0) & (across >= 0))
+    suv = _with_noisy_ends(another_pet(_another_uptake(suv, chance), chance), depth, chance) * shown
+    images = {"pet": (suv, shown), "ct": (another_ct(hu, chance), shown & chance.happens(_CT_SHARE))}
+    device = Device(torch, str(suv.device))
+    channels = [
+        normalise(images[channel.source][0], channel, device) * images[channel.source][1]
+        for channel in card.channels
+    ]
+    return torch.stack(channels, 1), lesion * shown, cores * shown, hottest_organs(suv, organs * shown)
 
 
-def core_shares(lesion: Array) -> Array:
-    """Weights that add up to one over each lesion's core, however small it is."""
-    cores, _ = ndimage.label(lesion > _CORE)
-    shares = 1 / np.maximum(np.bincount(cores.ravel()), _SMALLEST_CORE_VOXELS).astype(np.float32)
-    shares[0] = 0
-    weights: Array = shares[cores]
-    return weights
+def _depths_in(field: Tensor, shape: Shape) -> list[Tensor]:
+    """Along each axis, how many voxels inside the field of view each one lies."""
+    ramps = torch.meshgrid(*(torch.arange(side, device=field.device) for side in shape), indexing="ij")
+    lines = ramps[0][:, :1, :1], ramps[1][:1, :, :1], ramps[2][:1, :1]
+    first, last = field.permute(1, 2, 0)[..., None, None, None]
+    return [
+        torch.minimum(line - low, high - line) for line, low, high in zip(lines, first, last, strict=True)
+    ]
 
 
-def hottest_organs(window: Window) -> Array:
+def _another_uptake(suv: Tensor, chance: Chance) -> Tensor:
+    """So that no two windows on one scan show the same."""
+    drift = chance.normal(0.17) + chance.uniform(0, 0.2) * chance.field(suv.shape[1:], 7)
+    return suv.clamp(min=0) ** chance.uniform(0.87, 1.12) * drift.exp()
+
+
+def _with_noisy_ends(suv: Tensor, depth: Tensor, chance: Chance) -> Tensor:
+    """A scanner counts least in its outermost slices, and some leave hot specks there."""
+    spread = chance.uniform(-2.3, -0.1).exp() * chance.happens(0.5) / (1 + depth.clamp(min=0)) ** 1.5
+    plane = (1, *suv.shape[2:])
+    specks = (chance.uniform(0, 1, plane) < chance.uniform(-6, -2.5).exp()) & chance.happens(0.12)
+    heat = -chance.uniform(1e-3, 1, plane).log() * chance.uniform(-1.2, 1.1).exp()
+    return grainy(suv, spread, chance) + specks * heat * (depth == 0)
+
+
+def hottest_organs(suv: Tensor, organs: Tensor) -> Tensor:
     """For each cell, the label of its hottest voxel: a small hot organ then counts as much as a large one."""
-    cells = [side // ORGAN_CELL for side in window.pet.shape]
-    split = [part for count in cells for part in (count, ORGAN_CELL)]
-    pet, organs = (
-        image.reshape(split).transpose(0, 2, 4, 1, 3, 5).reshape(*cells, -1)
-        for image in (window.pet, window.organs)
-    )
-    return np.take_along_axis(organs, pet.argmax(-1, keepdims=True), -1)[..., 0]
+    _, hottest = functional.max_pool3d(suv[:, None].contiguous(), ORGAN_CELL, return_indices=True)
+    return organs.flatten(1).gather(1, hottest.flatten(1)).long()

@@ -13,7 +13,7 @@ from petseg.training.phantoms.tissues import Organ
 _QUARTER_SCALE = -3  # the decoder stage whose voxels are `ORGAN_CELL` wide
 _DICE_SMOOTHING_VOXELS = 20
 _CROSS_ENTROPY_WEIGHT = 6
-_MISSED_LESION_WEIGHT = 0.06
+_MISSED_LESION_WEIGHT = 0.035
 _ORGAN_WEIGHT = 0.5
 
 
@@ -33,8 +33,8 @@ class OrganAwareUNet(nn.Module):
         features: list[Tensor] = []
         stage = self.unet.decoder.stages[_QUARTER_SCALE]
         with stage.register_forward_hook(lambda _stage, _inputs, output: features.append(output)):
-            logits = self.unet(windows)
-        organs = self.organs(features[0]).movedim(1, -1)
+            logits = self.unet(windows).float()
+        organs = self.organs(features[0]).float().movedim(1, -1)
         return torch.cat([logits.diff(dim=1).flatten(1), organs.flatten(1)], dim=1)
 
     def train(self, mode: bool = True) -> Self:

@@ -22,7 +22,7 @@ from petseg.training.augmentation import Augmentation
 from petseg.training.crop_fitting import LossName, held_out_dsc, loss_of
 from petseg.training.crops import Crops, store_case
 from petseg.training.cross_validation import CrossValidatedRecipe, Fold
-from petseg.training.loop import fit
+from petseg.training.loop import fit, prefetched
 from petseg.training.outlined import Outlined, for_each
 from petseg.training.recipe import Run
 from petseg.training.schedule import Schedule
@@ -82,10 +82,12 @@ class CropRecipe(CrossValidatedRecipe):
             update={**self.credits(fold, run), "folds": (fold.name,), "scores": ""}
         )
         crops, held_out = self._crops(fold.training, card, run), self._crops(fold.held_out, card, run)
-        network = self.network_for(card, fold, run)
+        network, seed = self.network_for(card, fold, run), (self.seed, fold.number)
         fit(
             network,
-            lambda step: crops.batch(self.batch_size, np.random.default_rng([self.seed, fold.number, step])),
+            partial(
+                prefetched, lambda step: crops.batch(self.batch_size, np.random.default_rng([*seed, step]))
+            ),
             partial(loss_of, heads=card.heads, name=self.loss),
             self.schedule,
             fold.folder,

@@ -20,7 +20,7 @@ from petseg.grid import Array
 from petseg.io.cases import find_cases
 from petseg.io.outputs import atomically, write_text
 from petseg.models.model import CARD_FILE
-from petseg.training.click.scenes import Scene
+from petseg.training.closeups.scene import Scene
 from petseg.training.cross_validation import FOLDS_FILE
 from petseg.training.folds import held_out_cases, patients_of, without
 from petseg.training.outlined import Outlined, faults_in, refuse

@@ -15,6 +15,7 @@ from petseg.grid import Array
 from petseg.io.outputs import as_os_error, atomically
 from petseg.networks.build import named_tensors
 from petseg.training.muon import Muon
+from petseg.training.replay import Replay
 from petseg.training.resuming import left_in
 from petseg.training.schedule import Schedule
 
@@ -31,15 +32,27 @@ class Learner:
         self._loss, self._schedule, self._device = loss, schedule, device
         self._optimiser = _optimiser(network, schedule)
         self._on_gpu = device.type == "cuda"
-        self._scaler = torch.GradScaler(device.type, enabled=self._on_gpu)
+        # float16 needs its loss scaled, which waits for the GPU at each step and so cannot be replayed.
+        wide = self._on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._dtype = torch.bfloat16 if wide else torch.float16
+        self._scaler = torch.GradScaler(device.type, enabled=self._on_gpu and not wide)
+        # Only Muon reads its rate from the GPU, as a replayed step must.
+        self._replay = Replay(device) if wide and isinstance(self._optimiser, Muon) else None
+        self._rates = torch.zeros(2, device=device)
 
     def learn(self, step: int, batch: Sequence[Array | Tensor]) -> float:
         """Take one step, and return the loss before it."""
-        inputs, *targets = (torch.as_tensor(array).to(self._device) for array in batch)
-        self._optimiser.param_groups[0]["lr"] = self._schedule.learning_rate_at(step)
+        rate = self._schedule.learning_rate_at(step)
+        memory = min(self._schedule.averaging_steps, 1 + step / 10)  # so the random start is soon forgotten
+        self._rates.copy_(torch.tensor([rate, 1 / memory]), non_blocking=True)
+        self._optimiser.param_groups[0]["lr"] = self._rates[0] if self._replay else rate
+        tensors = [torch.as_tensor(array).to(self._device) for array in batch]
+        return (self._replay(self._take_step, tensors) if self._replay else self._take_step(*tensors)).item()
+
+    def _take_step(self, inputs: Tensor, *targets: Tensor) -> Tensor:
         self._optimiser.zero_grad()
         self.network.train()
-        with torch.autocast(self._device.type, enabled=self._on_gpu):
+        with torch.autocast("cuda", self._dtype, enabled=self._on_gpu, cache_enabled=False):
             logits = self.network(inputs.contiguous(memory_format=torch.channels_last_3d))
         loss = self._loss(logits.float(), *targets)
         self._scaler.scale(loss).backward()
@@ -48,15 +61,14 @@ class Learner:
         self._scaler.step(self._optimiser)
         self._scaler.update()
         if self.averaged is not self.network:
-            self._average(step)
-        return loss.item()
+            self._average()
+        return loss.detach()
 
     @torch.no_grad()
-    def _average(self, step: int) -> None:
-        memory = min(self._schedule.averaging_steps, 1 + step / 10)  # so the random start is soon forgotten
+    def _average(self) -> None:
         current = named_tensors(self.network)
         for name, average in named_tensors(self.averaged).items():
-            average.lerp_(current[name], 1 / memory)
+            average.lerp_(current[name], self._rates[1])
 
     def save(self, path: Path, history: Any) -> None:
         """Tensors and JSON alone, so that reading a checkpoint runs no code."""

@@ -24,6 +24,8 @@ from petseg.training.schedule import Schedule
 
 Batch = Sequence[Array | Tensor]
 """The network's input as float32 (batch, channel, z, y, x), then whatever the loss compares its logits to."""
+Batches = Callable[[range], Generator[Batch, None, None]]
+"""One for each of the steps that are left."""
 Validate = Callable[[nn.Module], Mapping[str, float]]
 """Scores the averaged network, which is in evaluation mode and still on the training device."""
 
@@ -33,7 +35,7 @@ _CHECKPOINT_EVERY_S = 60
 
 def fit(
     network: nn.Module,
-    batch: Callable[[int], Batch],
+    batches: Batches,
     loss: Loss,
     schedule: Schedule,
     folder: Path,
@@ -43,8 +45,8 @@ def fit(
 ) -> Curves:
     """Train `network` in place, going on from the checkpoint in `folder` if there is one.
 
-    `batch(step)` runs on other threads. If it depends on the step alone, a run that was killed and resumed
-    ends in the same weights as one that was not. The network ends on the CPU, in evaluation mode.
+    If each batch depends on its step alone, a run that was killed and resumed ends in the same weights as
+    one that was not. The network ends on the CPU, in evaluation mode.
     """
     learner = Learner(network, loss, schedule, training_device(device))
     checkpoint = folder / CHECKPOINT_FILE
@@ -52,9 +54,9 @@ def fit(
     curves = curves or [{"step": 0} | _scores(learner, validate), _open_row(0)]
     steps = range(int(curves[-1]["step"]), schedule.steps)
     saved = perf_counter()
-    with closing(_prefetched(batch, steps)) as batches:
+    with closing(batches(steps)) as coming:
         for step in steps:
-            _take_step(learner, step, batches, curves)
+            _take_step(learner, step, coming, curves)
             if validating := schedule.validates_after(step + 1):
                 curves[-1] |= _scores(learner, validate)
                 write_text(folder / CURVES_FILE, json.dumps(curves, indent=1))
@@ -102,12 +104,12 @@ def _scores(learner: Learner, validate: Validate) -> dict[str, float]:
     return {name: float(score) for name, score in validate(learner.averaged.eval()).items()}
 
 
-def _prefetched(batch: Callable[[int], Batch], steps: range) -> Generator[Batch, None, None]:
-    """Threads are enough: numpy, scipy and torch release the interpreter's lock while they work."""
-    workers = min(max((os.cpu_count() or 1) - 1, 1), 8)
-    with ThreadPoolExecutor(workers) as pool:
-        ahead = deque(pool.submit(batch, step) for step in steps[: workers + 1])
-        for step in steps[workers + 1 :]:
+def prefetched(batch: Callable[[int], Batch], steps: range, threads: int = 0) -> Generator[Batch, None, None]:
+    """Made ahead on threads: numpy, scipy and torch release the interpreter's lock while they work."""
+    threads = threads or min(max((os.cpu_count() or 1) - 1, 1), 8)
+    with ThreadPoolExecutor(threads) as pool:
+        ahead = deque(pool.submit(batch, step) for step in steps[: threads + 1])
+        for step in steps[threads + 1 :]:
             ahead.append(pool.submit(batch, step))
             yield ahead.popleft().result()
         while ahead:

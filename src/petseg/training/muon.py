@@ -19,22 +19,28 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            rate = torch.as_tensor(group["lr"])
+            kept = 1 - rate * group["weight_decay"]
             for parameter in (each for each in group["params"] if each.grad is not None):
-                velocity = self.state[parameter].setdefault("velocity", torch.zeros_like(parameter))
-                velocity.lerp_(parameter.grad, 1 - group["momentum"])
+                state = self.state[parameter]
+                if not state:
+                    state["velocity"] = torch.zeros_like(parameter)
+                velocity = state["velocity"].lerp_(parameter.grad, 1 - group["momentum"])
                 ahead = parameter.grad.lerp(velocity, group["momentum"])
                 update = _orthogonal(ahead.reshape(len(parameter), -1))
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                size = group["lr"] * _ADAM_LIKE_RMS * max(update.shape) ** 0.5
-                parameter.sub_(update.reshape(parameter.shape), alpha=size)
+                size = _ADAM_LIKE_RMS * max(update.shape) ** 0.5
+                parameter.mul_(kept).addcmul_(update.reshape(parameter.shape), rate, value=-size)
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
-    a, b, c = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
-    return matrix
+    if len(matrix) == 1:
+        return matrix
+    a, b, c = _NEWTON_SCHULZ
+    with torch.autocast("cuda", enabled=matrix.is_cuda, cache_enabled=False):
+        for _ in range(5):
+            gram = matrix @ matrix.T
+            matrix = matrix.addmm(gram.addmm(gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix.float()

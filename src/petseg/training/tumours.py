@@ -8,7 +8,7 @@ from petseg.evaluation.evaluate import evaluate
 from petseg.grid import bounding_box
 from petseg.lesions import label_lesions
 from petseg.study import Study
-from petseg.training.click.scenes import Scene
+from petseg.training.closeups.scene import Scene
 from petseg.training.outlined import Outlined
 from petseg.volume import Volume
 

@@ -1,1 +1,1 @@
-"""Training the click network: scenes around one lesion, looks at them, and the recipe family."""
+"""Training the click network: looks at lesions and at plain tissue, and the recipe family."""

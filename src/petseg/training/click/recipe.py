@@ -1,10 +1,12 @@
 """The click network's recipe family: one trunk on generated scenes, then a short fine-tune for each fold."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from petseg.delineation.click import network_on, outline_by
@@ -15,10 +17,12 @@ from petseg.models.card import Card, Head
 from petseg.models.model import Model
 from petseg.networks.build import build_network, load_weights, weights_of
 from petseg.networks.specs import UNetSpec
-from petseg.training.click.batches import Batches
+from petseg.training.click.batches import cut, lot, on_cubes
 from petseg.training.cross_validation import CrossValidatedRecipe, Fold
-from petseg.training.loop import fit
+from petseg.training.loop import fit, training_device
 from petseg.training.outlined import Outlined
+from petseg.training.phantoms.real_tumours import RealTumour
+from petseg.training.pool import Pool
 from petseg.training.recipe import Run
 from petseg.training.schedule import Schedule
 from petseg.training.tumours import clicked_scores, largest_lesion
@@ -29,6 +33,9 @@ _FIRST_LOGIT = -3.0
 
 class ClickRecipe(CrossValidatedRecipe):
     network: UNetSpec
+    batch_size: PositiveInt = 8
+    steps_per_lot: PositiveInt = 100
+    """A lot is two new patients and some seventy scenes. It takes a core about four seconds."""
     trunk: Schedule
     fine_tune: Schedule
 
@@ -46,8 +53,8 @@ class ClickRecipe(CrossValidatedRecipe):
     def fit(self, fold: Fold, run: Run) -> None:
         network = self._new_network()
         load_weights(network, fold.weights_from(run.start) if run.start else weights_of(self._trunk(run)))
-        real = [scene for case in fold.training if (scene := largest_lesion(Outlined.read(case)))]
-        _fit(network, Batches(real, [self.seed, fold.number, 2]), self.fine_tune, fold.folder, run)
+        real = [on_cubes(scene) for case in fold.training if (scene := largest_lesion(Outlined.read(case)))]
+        self._fit(network, real, fold.number + 1, fold.folder, run)
         texts: dict[str, Any] = self.credits(fold, run)
         card = Card(
             **texts,
@@ -60,7 +67,7 @@ class ClickRecipe(CrossValidatedRecipe):
             folds=(fold.name,),
             window=(SIDE, SIDE, SIDE),
         )
-        Model.write(fold.model_folder, card, [weights_of(network)])
+        Model.write(fold.model_folder, card, [weights_of(network.half())])
 
     def score(self, engine: Engine, case: Outlined) -> dict[str, float]:
         scene = largest_lesion(case)
@@ -72,7 +79,7 @@ class ClickRecipe(CrossValidatedRecipe):
     def _trunk(self, run: Run) -> nn.Module:
         """Trained the first time, and read from its checkpoint after that."""
         network = self._new_network()
-        _fit(network, Batches([], [self.seed]), self.trunk, run.folder / "trunk", run)
+        self._fit(network, [], 0, run.folder / "trunk", run)
         return network
 
     def _new_network(self) -> nn.Module:
@@ -82,9 +89,12 @@ class ClickRecipe(CrossValidatedRecipe):
         nn.init.constant_(last_bias, _FIRST_LOGIT)
         return network
 
-
-def _fit(network: nn.Module, batches: Batches, schedule: Schedule, folder: Path, run: Run) -> None:
-    fit(network, batches, _loss, schedule, folder, device=run.device, progress=run.progress)
+    def _fit(self, network: nn.Module, real: list[RealTumour], stage: int, folder: Path, run: Run) -> None:
+        """Stage 0 is the trunk, and each later one a fold."""
+        sizes = self.batch_size, self.steps_per_lot
+        pool = Pool(partial(lot, real), cut, (self.seed, stage), *sizes, training_device(run.device))
+        schedule = self.fine_tune if stage else self.trunk
+        fit(network, pool, _loss, schedule, folder, device=run.device, progress=run.progress)
 
 
 def _loss(logits: Tensor, truth: Tensor) -> Tensor:

@@ -28,10 +28,10 @@ def paint_gut(sketch: Sketch) -> None:
     """Bowel whose uptake changes from loop to loop, with gas here and there."""
     canvas, rng = sketch.canvas, sketch.canvas.rng
     patchiness = rng.uniform(0.2, 0.6)
-    for _ in range(rng.integers(7, 13)):
+    for _ in range(rng.integers(7, 20)):
         start = rng.uniform((-490, -60, -65), (-330, -15, 90))
         path = np.clip(start + rng.normal(0, 26, (7, 3)).cumsum(0), (-510, -75, -90), (-300, 0, 105))
-        loop = sketch.tube(path, rng.uniform(6, 11, 4))
+        loop = sketch.tube(path, rng.uniform(6, 13, 4))
         gain = float(np.exp(rng.normal(-0.1, 0.35)))
         canvas.paint(loop, Tissue.SMALL_BOWEL, gain=gain, mottle=0.15, patchiness=patchiness)
     for stretch in _COLON_MM:

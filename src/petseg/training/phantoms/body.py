@@ -13,7 +13,7 @@ from petseg.training.phantoms.chest import paint_heart, paint_lungs
 from petseg.training.phantoms.fields import Floats
 from petseg.training.phantoms.head import head_outline, head_sketch, paint_head
 from petseg.training.phantoms.outline import Pose, draw_pose, paint_outline
-from petseg.training.phantoms.pitfalls import paint_couch, paint_mild_foci, paint_pitfalls
+from petseg.training.phantoms.pitfalls import paint_couch, paint_hollows, paint_mild_foci, paint_pitfalls
 from petseg.training.phantoms.sites import Site, find_sites, points_in
 from petseg.training.phantoms.skeleton import paint_skeleton, paint_vessels
 from petseg.training.phantoms.sketch import Sketch
@@ -78,4 +78,5 @@ def _paint(body: Sketch, head: Sketch, anatomy: Anatomy, pose: Pose) -> None:
     paint_upper_abdomen(body, anatomy)
     paint_heart(body, anatomy)
     paint_urinary_tract(body, anatomy)
+    paint_hollows(body)
     paint_couch(body)

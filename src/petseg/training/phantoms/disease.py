@@ -46,10 +46,10 @@ def draw_lesions(rng: Generator, body: Body, view: View, site: Site, point_mm: F
 
 def _draw_uptake(rng: Generator, body: Body, site: Site, radius_mm: float) -> float:
     """A lesion's mean SUV before blur. Squamous cancers are hot; large masses are often mild."""
+    if site in (Site.MASS, Site.LIMB_MASS) and rng.random() < 0.35:
+        return log_uniform(rng, 1, 2.5)
     if body.tracer == "psma":
-        return log_uniform(rng, 4, 60, 1.2)
+        return log_uniform(rng, 2 if radius_mm > LARGE_RADIUS_MM else 3.5, 60, 1.2)
     if site is Site.PHARYNX:
         return log_uniform(rng, 6, 24)
-    if radius_mm > LARGE_RADIUS_MM:
-        return log_uniform(rng, 1.0 if site is Site.LIMB_MASS else 1.8, 22, 1.3)
-    return log_uniform(rng, 3, 24)
+    return log_uniform(rng, 1.8, 22, 1.2) if radius_mm > LARGE_RADIUS_MM else log_uniform(rng, 3, 24)

@@ -16,6 +16,7 @@ from petseg.training.phantoms.fields import (
     log_uniform,
     smooth_noise,
 )
+from petseg.training.phantoms.scanner import Scanner
 from petseg.training.phantoms.scene import Scene
 from petseg.training.phantoms.tissues import AIR_HU, Organ
 
@@ -24,7 +25,7 @@ _YIELDS = ~np.isin(np.arange(len(Organ)), [Organ.AIR, Organ.BRAIN, Organ.HEART, 
 LARGE_RADIUS_MM = 20
 _SMALLEST_LOBED_MM = 8
 _BULKY_ML = 120
-_EDGE_VOXELS = 1.7  # as soft as a resampled organ's, or sharpness would give lesions away
+_EDGE_VOXELS = (1.0, 1.7)  # as soft as an organ's, or sharpness would give lesions away
 
 
 class Lesion(NamedTuple):
@@ -36,9 +37,9 @@ class Lesion(NamedTuple):
     follows_bone: bool = False
 
 
-def add_lesion(rng: Generator, scene: Scene, lesion: Lesion, fwhm_mm: float) -> None:
+def add_lesion(rng: Generator, scene: Scene, lesion: Lesion, scanner: Scanner) -> None:
     """Grow a lobed, uneven and perhaps necrotic tumour in the scene."""
-    reach = (2 * lesion.radius_mm + fwhm_mm) / scene.spacing_mm
+    reach = (2 * lesion.radius_mm + scanner.fwhm_mm) / scene.spacing_mm
     box = box_around(lesion.centre_voxel - reach, lesion.centre_voxel + reach, scene.suv.shape)
     if min(scene.suv[box].shape) < 2:
         return
@@ -49,11 +50,13 @@ def add_lesion(rng: Generator, scene: Scene, lesion: Lesion, fwhm_mm: float) -> 
     depth = _lobed_depth(rng, offsets_mm, lesion.radius_mm)
     grain = np.maximum(lesion.radius_mm * rng.uniform(0.4, 1.1) / scene.spacing_mm, 1)
     depth += smooth_noise(rng, depth.shape, grain) * lesion.radius_mm * rng.uniform(0.03, 0.2)
-    cover = np.clip(depth / (_EDGE_VOXELS * float(scene.spacing_mm.mean())) + 0.5, 0, 1)
+    cover = np.clip(depth / (rng.uniform(*_EDGE_VOXELS) * float(scene.spacing_mm.mean())) + 0.5, 0, 1)
     if lesion.follows_bone:
         cover *= np.minimum(1.5 * blur((scene.labels[box] == Organ.BONE).astype(np.float32), 0.5), 1)
+    elif lesion.radius_mm > LARGE_RADIUS_MM and rng.random() < 0.6:  # it grows around bone
+        cover *= scene.labels[box] != Organ.BONE
     uptake = _uptake(rng, depth, lesion, scene.spacing_mm)
-    implant(rng, scene, box, cover, uptake, fwhm_mm)
+    implant(rng, scene, box, cover, uptake, scanner)
 
 
 def _lobed_depth(rng: Generator, offsets_mm: list[Floats], radius_mm: float) -> Floats:
@@ -83,20 +86,19 @@ def _uptake(rng: Generator, depth_mm: Floats, lesion: Lesion, spacing_mm: Floats
     return result
 
 
-def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Floats, fwhm_mm: float) -> None:
+def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Floats, scanner: Scanner) -> None:
     """Replace a share `cover` of the tissue in `box` by tumour, made just visible if too faint."""
     cover = cover * _YIELDS[scene.labels[box]]
     volume_mm3 = float(cover.sum() * scene.spacing_mm.prod())
     if volume_mm3 < 100:
         return
-    seen = blur(cover, fwhm_mm / FWHM_PER_SIGMA / scene.spacing_mm)
+    seen = blur(cover, scanner.fwhm_mm / FWHM_PER_SIGMA / scene.spacing_mm)
     recovery = float(seen.max())
     healthy = scene.labels[box] != Organ.LESION
     background = float((scene.suv[box] * seen * healthy).sum() / seen.sum())
     in_lung = bool((seen * (scene.labels[box] == Organ.LUNG)).sum() > 0.25 * seen.sum())
     mean_suv = float((uptake * cover).sum() / cover.sum())
-    large = volume_mm3 > 4.2 * LARGE_RADIUS_MM**3
-    faintest = max(1.0, 1.7 * background) if large else max(2.0, 1.8 * background, background + 1.3)
+    faintest = _faintest_suv(background, volume_mm3 / 1000, scanner)
     suv = max(mean_suv, background + (faintest * rng.uniform(1, 1.3) - background) / recovery)
     scene.suv[box] += cover * (uptake * (suv / mean_suv) - scene.suv[box])
     level = _outline_level(suv * recovery, background, volume_mm3 / 1000, in_lung=in_lung)
@@ -104,6 +106,14 @@ def implant(rng: Generator, scene: Scene, box: Box, cover: Floats, uptake: Float
     scene.lesion[box] = np.maximum(scene.lesion[box], outline)
     _show_on_ct(rng, scene, box, cover)
     scene.labels[box][outline > 0.5] = Organ.LESION
+
+
+def _faintest_suv(background_suv: float, volume_ml: float, scanner: Scanner) -> float:
+    """What a reader would still mark: the larger a lesion and the quieter the scan, the less it takes."""
+    noise_suv = scanner.noise_suv * background_suv**0.65
+    small = max(2.4, 1.9 * background_suv, background_suv + max(1.6, 6 * noise_suv))
+    large = max(1.0, 1.6 * background_suv, 2 * background_suv - 0.4)
+    return float(np.interp(np.log(volume_ml), np.log([3, 40]), [small, large]))
 
 
 def _outline_level(peak_suv: float, background_suv: float, volume_ml: float, *, in_lung: bool) -> float:
@@ -114,8 +124,8 @@ def _outline_level(peak_suv: float, background_suv: float, volume_ml: float, *, 
 
 
 def _show_on_ct(rng: Generator, scene: Scene, box: Box, cover: Floats) -> None:
-    """Soft tissue, except that bone may look normal, dense or eaten away."""
-    change = rng.uniform(15, 75) - AIR_HU - scene.density[box]
+    """Soft tissue, at times hardly changed; bone may look normal, dense or eaten away."""
+    change = rng.uniform(10, 75) - AIR_HU - scene.density[box]
     in_bone = scene.labels[box] == Organ.BONE
     change[in_bone] = rng.choice([0, 0, 250, -150])
-    scene.density[box] += cover * change * (1 if rng.random() < 0.85 else rng.random())
+    scene.density[box] += cover * change * (1 if rng.random() < 0.8 else rng.random())

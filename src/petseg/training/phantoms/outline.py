@@ -56,7 +56,7 @@ def draw_pose(rng: Generator, anatomy: Anatomy) -> Pose:
 def paint_outline(sketch: Sketch, anatomy: Anatomy, pose: Pose, head: Region) -> None:
     """Fill the body with fat and muscle, with deep fat in the chest and the belly."""
     canvas, rng = sketch.canvas, sketch.canvas.rng
-    fat_mm = log_uniform(rng, 5, 34)
+    fat_mm = log_uniform(rng, 5, 42)
     trunk = _trunk(canvas, anatomy, fat_mm)
     neck = sketch.tube([(0, 2, 0), (70, -8, 0), (130, -12, 0)], 50 + fat_mm / 3)
     limb_fat_mm, build = fat_mm * rng.uniform(0.5, 0.9), rng.uniform(0.85, 1.12)

@@ -54,12 +54,12 @@ def make_phantom(
     spacing, middle_mm = np.array(spacing_mm), np.array(body.suv.shape) * body.voxel_mm / 2
     centre_mm = middle_mm if centre_on is None else body.organs_mm[centre_on].mean(0)
     view = View(centre_mm, tuple(np.rint(field_of_view_mm / spacing).astype(int)), spacing)
-    scene = look_at(body, view, spacing, np.zeros(3))
+    scene = look_at(body, view, spacing)
     for _ in range(lesions):
         radius_mm = (log_uniform(rng, *lesion_ml) * 750 / np.pi) ** (1 / 3)
         suv, before = log_uniform(rng, *lesion_suv), scene.lesion.sum()
         for _ in range(_PLACEMENT_TRIES):
             if scene.lesion.sum() == before and (found := draw_site(rng, body, view)):
-                add_lesion(rng, scene, Lesion(view.voxels(found[1]), radius_mm, suv), scanner.fwhm_mm)
+                add_lesion(rng, scene, Lesion(view.voxels(found[1]), radius_mm, suv), scanner)
     truth = (scene.lesion > 0.5).astype(np.uint8)
     return Phantom(scanner.pet(rng, scene), scanner.ct(rng, scene), truth, scene.labels, spacing_mm)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from petseg.training.phantoms.anatomy import SIDES
+from petseg.training.phantoms.fields import log_uniform
 from petseg.training.phantoms.outline import Pose
 from petseg.training.phantoms.sites import points_in
 from petseg.training.phantoms.sketch import Sketch
@@ -52,7 +53,16 @@ def paint_mild_foci(sketch: Sketch) -> None:
     for organ in (Organ.BONE, Organ.BLOOD, Organ.SOFT_TISSUE):
         centres_mm = points_in(sketch, organ)[: rng.integers(1, 14)]
         foci = canvas.balls(centres_mm, rng.uniform(3.5, 8, len(centres_mm)))
-        canvas.paint(foci, Tissue.JOINT, patchiness=0.15)
+        canvas.paint(foci, Tissue.JOINT, gain=rng.uniform(1, 1.4), patchiness=0.15)
+
+
+def paint_hollows(sketch: Sketch) -> None:
+    """Cysts and collections of fluid: as cold as a dead core, but without its rim."""
+    canvas, rng = sketch.canvas, sketch.canvas.rng
+    for organ in (Organ.LIVER, Organ.KIDNEY, Organ.SOFT_TISSUE, Organ.SOFT_TISSUE):
+        for centre_mm in points_in(sketch, organ)[: rng.choice(3, p=[0.7, 0.2, 0.1])]:
+            hollow = canvas.ellipsoid(centre_mm, log_uniform(rng, 6, 45) * rng.uniform(0.8, 1.25, 3))
+            canvas.paint(hollow.where(canvas.labels[hollow.voxels] == organ), Tissue.FLUID, gain=0.6)
 
 
 def paint_couch(sketch: Sketch) -> None:

@@ -21,7 +21,7 @@ class Scanner:
     def draw(cls, rng: Generator) -> "Scanner":
         """Anything from a sharp digital scanner to an old one with a wide filter."""
         fwhm_mm = log_uniform(rng, 3.5, 11.5)
-        return cls(fwhm_mm, log_uniform(rng, 0.05, 0.3) * (6 / fwhm_mm) ** 0.5)
+        return cls(fwhm_mm, log_uniform(rng, 0.05, 0.42) * (6 / fwhm_mm) ** 0.5)
 
     def pet(self, rng: Generator, scene: Scene) -> Floats:
         """Blurred SUV with a haze of scatter, and correlated noise that grows with the counts."""
@@ -29,7 +29,7 @@ class Scanner:
         suv = blur(scene.suv, sigma)
         suv += rng.uniform(0, 0.12) * (blur(suv, rng.uniform(12, 30) / scene.spacing_mm) - suv)
         grain = np.maximum(self.fwhm_mm * rng.uniform(0.6, 1.1, 3) / scene.spacing_mm, 0.9)
-        relative = self.noise_suv / (suv + 0.15) ** rng.uniform(0.3, 0.5)
+        relative = self.noise_suv / (suv + 0.15) ** rng.uniform(0.25, 0.5)
         # Log-normal, since iterative reconstruction gives positive values with a long upper tail.
         noisy: Floats = suv * np.exp(relative * smooth_noise(rng, suv.shape, grain) - relative**2 / 2)
         return noisy
@@ -38,14 +38,3 @@ class Scanner:
         """Hounsfield units with noise."""
         noise = smooth_noise(rng, scene.density.shape, 1) * rng.uniform(2, 14)
         return scene.density + AIR_HU + noise
-
-
-def add_end_noise(rng: Generator, end_slices: Floats) -> None:
-    """A scanner counts least in its outermost slices, which come first in `end_slices`."""
-    strength = log_uniform(rng, 0.1, 0.9)
-    for number, plane in enumerate(end_slices):
-        spread = strength / (1 + number) ** 1.5
-        plane *= np.exp(spread * rng.standard_normal(plane.shape) - spread**2 / 2)
-    if rng.random() < 0.25:
-        specks = rng.random(end_slices[0].shape) < log_uniform(rng, 0.002, 0.08)
-        end_slices[0][specks] += rng.exponential(log_uniform(rng, 0.3, 3), specks.sum())

@@ -44,12 +44,12 @@ class Scene:
     lesion: Floats
 
 
-def look_at(body: Body, view: View, spacing_mm: Floats, ct_shift_mm: Floats) -> Scene:
+def look_at(body: Body, view: View, spacing_mm: Floats) -> Scene:
     """Sample a body. Where `spacing_mm` differs from the view's step, the patient changes size."""
     positions = view.positions(body.voxel_mm)
     labels = body.labels
     for axis, at in enumerate(positions):
         labels = labels.take(np.rint(at).astype(int), axis, mode="clip")
     suv = resample(body.suv, positions)
-    density = resample(body.density, view.positions(body.voxel_mm, ct_shift_mm))
+    density = resample(body.density, positions)
     return Scene(spacing_mm, suv, density, labels * (suv > 0), np.zeros_like(suv))

@@ -39,8 +39,8 @@ class Site(Enum):
     PROSTATE = Growth(0.3, 14, (5, 17))
     VISCERA = Growth(5, 0, (9, 30))
     SOFT_TISSUE = Growth(12, 4, (4.5, 30))
-    MASS = Growth(8, 1, (20, 65))
-    LIMB_MASS = Growth(9, 1, (15, 70))
+    MASS = Growth(12, 7, (16, 65))
+    LIMB_MASS = Growth(10, 5, (15, 70))
     AS_IN_PATIENT = Growth(12, 18, (4.5, 28), spreads=True)
 
 

@@ -1,7 +1,8 @@
-"""Random textures and lumps, cheap enough to be made anew for every few training steps."""
+"""Random textures and lumps on a small grid."""
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +12,8 @@ from scipy.spatial.transform import Rotation
 from petseg.grid import Array, Grid, Shape
 from petseg.training.phantoms.fields import FWHM_PER_SIGMA
 
+ACROSS = np.array([0, 1, 1])
+"""Keeps a direction within a transverse plane."""
 _BANK_SIDE = 64
 _GRAINS_VOXELS = np.array([0.5, 0.8, 1.3, 2, 3, 5, 8])
 
@@ -21,6 +24,10 @@ class Canvas:
 
     grid: Grid
     rng: Generator
+
+    @classmethod
+    def of(cls, rng: Generator, size_mm: Array, spacing_mm: Array) -> Self:
+        return cls(Grid(tuple((size_mm / spacing_mm).astype(int).tolist()), tuple(spacing_mm.tolist())), rng)
 
     @property
     def size_mm(self) -> Array:
@@ -34,6 +41,14 @@ class Canvas:
         return bank[tuple(map(slice, starts, starts + self.grid.shape))] * np.float32(
             self.rng.choice([-1, 1])
         )
+
+    def fibres(self, grain_mm: float) -> Array:
+        """The same, drawn out along the body's axis."""
+        return 0.92 * self.texture(grain_mm)[:1] + 0.4 * self.texture(2 * grain_mm)
+
+    def unevenness(self, radius_mm: float, spread: float) -> Array:
+        """A factor around 1 for the uptake of a lesion of this size."""
+        return np.exp(spread * np.clip(self.texture(radius_mm * self.rng.uniform(0.15, 0.5)), -2.2, 2.2))
 
     def depth_mm(self, centre_mm: Array, radii_mm: Array, roughness: float = 0, tilt: float = 3) -> Array:
         """Roughly how far each voxel lies inside a rough ellipsoid that is turned by about `tilt` radians."""
@@ -57,8 +72,8 @@ class Canvas:
         sigmas = fwhm_mm / FWHM_PER_SIGMA / np.array(self.grid.spacing_mm)
         return ndimage.gaussian_filter(array, sigmas, truncate=2.5)
 
-    def direction(self) -> Array:
-        vector = self.rng.normal(size=3)
+    def direction(self, within: Array | float = 1) -> Array:
+        vector = self.rng.normal(size=3) * within
         return vector / np.linalg.norm(vector)
 
 

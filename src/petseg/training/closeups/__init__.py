@@ -1,0 +1,1 @@
+"""Generated surroundings of one lesion, far cheaper and more varied than a whole phantom."""
