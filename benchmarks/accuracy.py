@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -29,13 +30,22 @@ from petseg.volume import Volume
 
 SCANS = ("fdg-lung", "fdg-sarcoma", "psma-negative")
 SHRUNK_ML = (1.0, 100.0)
-SHRUNK_ROUNDS = 3
-PLAIN_CONTRAST = 2.5
+COLD_TISSUE_SUV, HOT_SUV = 1.0, 4.0
 PHANTOMS = {
     "FDG, whole body": {},
     "PSMA, whole body": {"tracer": "psma", "lesion_ml": (0.5, 20)},
     "FDG, 15 cm of head and neck": {"field_of_view_mm": (150,) * 3, "centre_on": Organ.GLAND, "lesions": 2},
 }
+
+
+class Pasting(NamedTuple):
+    tries: int
+    """Random places, of which the most plausible is taken."""
+    rounds: int
+    shrunk: bool = False
+
+
+PASTINGS = {"plausible": Pasting(100, 2), "anywhere": Pasting(1, 1), "shrunk": Pasting(100, 3, shrunk=True)}
 
 
 def load_case(folder: Path) -> tuple[Study, Volume]:
@@ -61,13 +71,23 @@ def report(title: str, segmenter: Segmenter, cases: list[tuple[Study, Volume]]) 
         print(f"{title:30}{inputs:8}DSC {dsc:.3f}  FPV {fpv_ml:5.1f} ml  FNV {fnv_ml:5.1f} ml{each}")
 
 
-def free_places(study: Study, truth: Volume) -> np.ndarray:
-    """Voxels 15 mm inside the body and 25 mm from any hot organ or known tumour."""
+def free_places(study: Study, truth: Volume) -> tuple[np.ndarray, np.ndarray]:
+    """Voxels 15 mm inside the body and 25 mm from any hot organ or known tumour; and a mask of the tissue
+    that is as cold as muscle, fat and lung, where sarcomas grow and spread.
+    """
     spacing = np.array(study.pet.grid.spacing_mm)
     smooth = blur(study.pet.array, 6 / spacing)
     inside = ndimage.binary_erosion(smooth > 0.25, iterations=round(15 / spacing.mean()))
     clear_mm = ndimage.distance_transform_edt((smooth < 3.5) & (truth.array == 0), sampling=spacing)
-    return np.argwhere(inside & (clear_mm > 25))
+    return np.argwhere(inside & (clear_mm > 25)), (smooth > 0.15) & (smooth < COLD_TISSUE_SUV)
+
+
+def most_plausible(tumour: RealTumour, zoom: float, places: np.ndarray, cold: Volume) -> np.ndarray:
+    """The first place where nine tenths of the tumour lie in cold tissue, or else the nearest to that."""
+    offsets_mm = (np.argwhere(tumour.cover > 0.5)[::7] * tumour.voxel_mm - tumour.centre_mm) * zoom
+    voxels = places[:, None] + offsets_mm / cold.grid.spacing_mm
+    shares = ndimage.map_coordinates(cold.array, np.moveaxis(voxels, -1, 0), order=0).mean(axis=1)
+    return places[np.minimum(shares, 0.9).argmax()]
 
 
 def paste(study: Study, tumour: RealTumour, voxel: np.ndarray, zoom: float) -> np.ndarray:
@@ -91,35 +111,34 @@ def paste(study: Study, tumour: RealTumour, voxel: np.ndarray, zoom: float) -> n
 
 
 def pasted_outcomes(
-    segmenter: Segmenter, scan: Path, tumours: list[RealTumour], *, shrunk: bool
+    segmenter: Segmenter, scan: Path, tumours: list[RealTumour], way: Pasting
 ) -> Iterator[tuple[str, float, bool]]:
-    """For each pasted tumour: the inputs, by what factor it raised the mean SUV, and whether it was found."""
+    """For each pasted tumour: the inputs, the highest SUV that it has there, and whether it was found."""
     rng, (original, truth) = np.random.default_rng(list(scan.name.encode())), load_case(scan)
-    pet, places = original.pet, free_places(original, truth)
+    pet, (places, cold) = original.pet, free_places(original, truth)
     ct = original.ct and original.ct.resampled_to(pet.grid, -1000)
-    for group in [tumours] * SHRUNK_ROUNDS if shrunk else [tumours[first::3] for first in range(3)]:
+    for group in ([tumours] if way.shrunk else [tumours[first::3] for first in range(3)]) * way.rounds:
         copies = (image and image.with_array(image.array.astype(np.float32)) for image in (pet, ct))
         study, masks, free = Study(*copies), [], places
         for tumour in group:
-            radius_mm = (log_uniform(rng, *SHRUNK_ML) * 750 / np.pi) ** (1 / 3) if shrunk else np.inf
-            voxel = rng.choice(free)
-            free = free[
-                np.linalg.norm((free - voxel) * pet.grid.spacing_mm, axis=1) > (70 if shrunk else 150)
-            ]
-            masks.append(paste(study, tumour, voxel, min(1, radius_mm / tumour.radius_mm)))
+            radius_mm = (log_uniform(rng, *SHRUNK_ML) * 750 / np.pi) ** (1 / 3) if way.shrunk else np.inf
+            zoom = min(1, radius_mm / tumour.radius_mm)
+            voxel = most_plausible(tumour, zoom, rng.choice(free, way.tries), pet.with_array(cold))
+            apart_mm = np.linalg.norm((free - voxel) * pet.grid.spacing_mm, axis=1)
+            free = free[apart_mm > (70 if way.shrunk else 150)]
+            masks.append(paste(study, tumour, voxel, zoom))
         for inputs, mask in both_ways(segmenter, study):
             for one in masks:
-                yield inputs, study.pet.array[one].mean() / pet.array[one].mean(), mask.array[one].any()
+                yield inputs, study.pet.array[one].max(), mask.array[one].any()
 
 
-def report_pasted(segmenter: Segmenter, scan: Path, tumours: list[RealTumour], *, shrunk: bool) -> None:
-    outcomes = list(pasted_outcomes(segmenter, scan, tumours, shrunk=shrunk))
-    title = f"{'shrunk' if shrunk else 'pasted'} into {scan.name}"
+def report_pasted(segmenter: Segmenter, scan: Path, tumours: list[RealTumour], way: str) -> None:
+    outcomes = list(pasted_outcomes(segmenter, scan, tumours, PASTINGS[way]))
     for inputs in dict.fromkeys(inputs for inputs, *_ in outcomes):
-        contrast, found = np.array([outcome[1:] for outcome in outcomes if outcome[0] == inputs]).T
-        hot = found[contrast >= PLAIN_CONTRAST]
-        counts = f"{found.sum():.0f} of {len(found)} found; of the plain ones, {hot.sum():.0f} of {len(hot)}"
-        print(f"{title:30}{inputs:8}{counts}")
+        peak_suv, found = np.array([outcome[1:] for outcome in outcomes if outcome[0] == inputs]).T
+        hot = found[peak_suv >= HOT_SUV]
+        counts = f"{found.sum():.0f} of {len(found)} found; of the hot ones, {hot.sum():.0f} of {len(hot)}"
+        print(f"{f'{way}, {scan.name}':30}{inputs:8}{counts}", flush=True)
 
 
 def phantom_cases(sources: Sources, options: dict, count: int = 6) -> list[tuple[Study, Volume]]:
@@ -150,8 +169,8 @@ def main() -> None:
         )
     if "pasted" in arguments.only:
         tumours = sources.tumours(held_out=True)
-        for shrunk, scan in product((False, True), SCANS):
-            report_pasted(segmenter, data / "wholebody" / scan, tumours, shrunk=shrunk)
+        for way, scan in product(PASTINGS, SCANS):
+            report_pasted(segmenter, data / "wholebody" / scan, tumours, way)
     if "phantoms" in arguments.only:
         for title, options in PHANTOMS.items():
             report(title, segmenter, phantom_cases(sources, options))

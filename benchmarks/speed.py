@@ -1,6 +1,6 @@
 """petseg beside nnU-Net's predictor: whole command against whole command, on a 400 x 400 x 300 case.
 
-python benchmarks/speed.py exact|default|bundled|budget|total-body WORK_FOLDER [--device cuda]
+python benchmarks/speed.py exact|default|ye|bundled|budget|total-body WORK_FOLDER [--device cuda]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from timing import PETSEG, Timing, challenge_case, phantom_case, run
 
 import petseg
 from petseg.io.images import read_image
+from petseg.models.store import find_model
 
 NNUNET = [PETSEG[0], Path(__file__).with_name("nnunet_command.py")]
 SHALLOW, VANILLA = (16, 32, 64, 128), (32, 64, 128, 256, 512)
@@ -39,7 +40,7 @@ def default(work: Path, device: str) -> None:
     from quick_models import trained
 
     model = trained("quick", work)
-    for folds, mirror in [("0", "--no-mirror"), ("0", "--mirror"), ("0,1,2,3,4", "--mirror")]:
+    for folds, mirror in [("0,1,2,3,4", "--mirror"), ("0", "--mirror"), ("0", "--no-mirror")]:
         options = ["--folds", folds, mirror, "--device", device]
         sampled = ["--windows", 3] if mirror == "--mirror" and device == "cpu" else []
         theirs = _nnunet(work, model, *options, *sampled)  # its time does not depend on what the scan holds
@@ -48,21 +49,24 @@ def default(work: Path, device: str) -> None:
             _row(f"folds {folds} {mirror}, {case.__name__}", theirs, ours)
         if not sampled:
             _agreement(work, "theirs")
-    if device != "cpu":
-        _ye(work, device)
 
 
-def _ye(work: Path, device: str) -> None:
-    """Seeded weights doubt everything, so this is the most that Ye's five folds can take."""
+def ye(work: Path, device: str) -> None:
+    """For a GPU. Seeded weights doubt everything, so this is the most that Ye's five folds can take."""
     from quick_models import seeded
 
     model = seeded(work / "ye", VANILLA, 1.5, window=192, folds=5)
+    find_model(model)  # converted ahead, as in a challenge image
     options = ["--folds", "0,1,2,3,4", "--no-mirror", "--device", device]
-    _row(
-        "five 22.6 M folds, 192^3",
-        _nnunet(work, model, *options),
-        _petseg(work, "ours", "--model", model, *options),
+    ours, all_windows = (
+        _petseg(work, name, "--model", model, *options, *more)
+        for name, more in [("default", []), ("ours", ["--exact"])]
     )
+    print(f"default {ours.seconds:.1f} s, --exact {all_windows.seconds:.1f} s", flush=True)
+    theirs = _nnunet(work, model, *options)
+    _row("default", theirs, ours)
+    _row("--exact", theirs, all_windows)
+    _agreement(work, "theirs")
 
 
 def bundled(work: Path, device: str) -> None:
@@ -149,6 +153,7 @@ if __name__ == "__main__":
     benchmarks = {
         "exact": exact,
         "default": default,
+        "ye": ye,
         "bundled": bundled,
         "budget": budget,
         "total-body": total_body,

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,11 +12,12 @@ from petseg.inference.normalise import normalise
 from petseg.io.images import read_image
 from petseg.models.store import DEFAULT_MODEL, find_model
 from petseg.segmentation import Segmenter
-from petseg.training.bundled import Stage
-from petseg.training.bundled_batches import Batches, core_shares
+from petseg.training.bundled_batches import cut
 from petseg.training.bundled_data import Sources
 from petseg.training.bundled_network import OrganAwareUNet, phantom_loss
-from petseg.training.phantoms import make_phantom
+from petseg.training.bundled_views import Lots, core_shares
+from petseg.training.phantoms import Organ, make_phantom
+from petseg.training.pool import Pool
 from petseg.training.recipe import read_recipe
 from petseg.training.train import train
 from petseg.volume import Volume
@@ -43,8 +45,8 @@ def test_the_weights_fit_in_15_mb_and_follow_the_recipe(recipe):
 
 
 def test_air_looks_like_padding_and_like_a_missing_ct(recipe):
-    pet, ct = recipe.card().channels
-    assert normalise(np.zeros(1), pet) == normalise(np.full(1, -1000.0), ct) == 0
+    for channel in recipe.card().channels:
+        assert normalise(np.full(1, {"pet": 0.0, "ct": -1000.0}[channel.source]), channel) == 0
 
 
 @pytest.mark.parametrize("tracer", ["fdg", "psma"])
@@ -87,7 +89,7 @@ def test_a_small_lesion_weighs_as_much_as_a_large_one():
 
 
 def test_with_fixed_statistics_a_window_does_not_depend_on_its_batch(recipe):
-    network, windows = OrganAwareUNet(recipe.card()), torch.rand(2, 2, 32, 32, 32)
+    network, windows = OrganAwareUNet(recipe.card()), torch.rand(2, 3, 32, 32, 32)
     network.fixed_statistics = True
     torch.testing.assert_close(network.train()(windows)[:1], network(windows[:1]), atol=1e-4, rtol=0)
 
@@ -111,20 +113,24 @@ def test_no_validation_patient_is_trained_on(recipe, data):
     assert not trained & scored
 
 
-def test_a_batch_depends_on_seed_and_step_alone(recipe, data):
-    sources = Sources(data, recipe.held_out)
-    one, other = (Batches(sources, recipe.card(), [0], 10, held_out=True) for _ in range(2))
-    earlier = one.batch(0, 1, (16, 16, 16))
-    np.testing.assert_equal(one.batch(1, 1, (16, 16, 16)), other.batch(1, 1, (16, 16, 16)))
-    assert not np.array_equal(earlier[0], one.batch(1, 1, (16, 16, 16))[0])
+def test_training_windows_are_sound_and_show_their_lesions(recipe, data):
+    sources, card = Sources(data, recipe.held_out), recipe.card().model_copy(update={"window": (32, 32, 48)})
+    lots = Lots(sources, sources.tumours(held_out=True)[:2], recipe.voxel_mm, card.window)
+    [(inputs, lesion, _, organs)] = Pool(lots, partial(cut, card=card), [0], 60, 60, torch.device("cpu"))(
+        range(1)
+    )
+    assert inputs.shape == (60, 3, 32, 32, 48)
+    assert inputs.isfinite().all()
+    assert 0.3 < lesion.flatten(1).any(1).float().mean() < 0.95
+    assert 0.4 < inputs[:, 1].flatten(1).any(1).float().mean() < 0.8
+    assert inputs[:, 0][lesion > 0.5].mean() > 1.5 * inputs[:, 0][inputs[:, 0] > 0.1].mean()
+    in_lesion = torch.nn.functional.avg_pool3d(lesion[:, None], 4).flatten(1) > 0.99
+    assert (organs[in_lesion] == Organ.LESION).float().mean() > 0.99
 
 
 def test_the_recipe_in_small_gives_an_ensemble_of_different_members(recipe, data, tmp_path):
-    def shortened(stage: Stage):
-        schedule = stage.schedule.model_copy(update={"steps": 1})
-        return stage.model_copy(update={"schedule": schedule, "batches": ((1, (32, 32, 32)),)})
-
-    changes = {"stages": (shortened(recipe.stages[0]),), "finish": shortened(recipe.finish), "members": 2}
+    step = recipe.finish.model_copy(update={"steps": 1})
+    changes = {"trunk": step, "finish": step, "batch_size": 1, "steps_per_lot": 200, "window": (32, 32, 32)}
     model = train(recipe.model_copy(update=changes), data, tmp_path / "run", device="cpu")
     first, second = map(model.weights, model.card.folds)
     assert any(not np.array_equal(first[name], second[name]) for name in first)

@@ -6,16 +6,20 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import torch
 from delineation.delineation_support import CENTRE, ball, dsc, study_of
 
 import petseg
+from petseg.delineation.look import sampled
 from petseg.delineation.methods import Method
 from petseg.delineation.site import NoOutlineError, volume_ml
 from petseg.io.images import write_image
 from petseg.io.masks import read_mask
-from petseg.training.click.batches import Batches
-from petseg.training.click.scenes import focus
+from petseg.training.chance import Chance
+from petseg.training.click import batches, views
+from petseg.training.closeups.foci import focus
 from petseg.training.phantoms import Organ, make_phantom
+from petseg.training.pool import Draw
 from petseg.training.train import train
 
 
@@ -77,16 +81,28 @@ def test_the_default_does_not_import_torch(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == "False"
 
 
-def test_a_batch_depends_on_its_step_alone():
-    real = [focus(np.random.default_rng(0))]
-    used, fresh = Batches(real, [1]), Batches(real, [1])
-    assert not np.array_equal(used(4)[0], used(5)[0])
-    assert all(map(np.array_equal, used(5), fresh(5)))
+def test_training_sees_a_look_as_the_method_does(monkeypatch):
+    scene, rng = focus(np.random.default_rng(0)), np.random.default_rng(0)
+    monkeypatch.setattr(views, "_axes", lambda *_, **__: None)
+    monkeypatch.setattr(Chance, "normal", lambda self, *_: torch.zeros(1, 1, 1, 1))
+    for disturbance in ("another_pet", "another_ct"):
+        monkeypatch.setattr(batches, disturbance, lambda values, _: values)
+    view = views.view_of(rng, scene, scene.look, stretch=-0.3 / 8) | {"with_ct": True}  # so without a bend
+    rows = {name: torch.tensor(np.array([value], np.float32)) for name, value in view.items()}
+    inputs, _ = batches.cut(
+        Draw([torch.tensor(np.stack(scene.images))], rows, Chance(0, 1, torch.device("cpu")))
+    )
+    grid, study = scene.look.grid(), scene.study
+    expected = scene.look.channels(grid, sampled(study.pet, grid), sampled(study.ct, grid))
+    np.testing.assert_allclose(inputs[0], expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(
     ("family", "keys"),
-    [("click", "[trunk]\nsteps = 1\n[fine_tune]\nsteps = 1"), ("forest", "trees = 5")],
+    [
+        ("click", "batch_size = 2\nsteps_per_lot = 200\n[trunk]\nsteps = 1\n[fine_tune]\nsteps = 1"),
+        ("forest", "trees = 5"),
+    ],
 )
 def test_a_recipe_trains_and_cross_validates(family, keys, tmp_path):
     for radius_mm in (12, 14):

@@ -5,7 +5,7 @@ from scipy import ndimage
 from petseg.training.bundled_data import Sources
 from petseg.training.phantoms import Organ, Scanner, make_phantom
 from petseg.training.phantoms.body import make_body
-from petseg.training.phantoms.windows import phantom_window
+from petseg.training.phantoms.patient import scan_of
 
 
 @pytest.fixture(scope="module")
@@ -75,15 +75,13 @@ def test_a_blurred_scanner_lowers_a_small_lesions_peak():
     assert blurred.pet[blurred.truth > 0].max() < 0.7 * sharp.pet[sharp.truth > 0].max()
 
 
-def test_training_windows_are_sound_and_some_are_healthy():
+def test_a_training_scan_leaves_its_body_healthy_for_the_next():
     rng = np.random.default_rng(0)
     body = make_body(rng, "fdg", 4.5)
-    windows = [phantom_window(rng, body, (32, 32, 48), 4.5) for _ in range(60)]
-    for window in windows:
-        assert all(image.shape == (32, 32, 48) and np.isfinite(image).all() for image in window)
-        assert 0 <= window.lesion.min() <= window.lesion.max() <= 1
-        assert np.array_equal(window.organs == Organ.LESION, window.lesion > 0.5)
-    assert 0.5 < np.mean([window.lesion.any() for window in windows]) < 0.95
+    ill, healthy = scan_of(rng, body, 8), scan_of(rng, body, 0)
+    assert np.array_equal(ill.labels == Organ.LESION, ill.lesion > 0.5)
+    assert not (healthy.labels == Organ.LESION).any()
+    assert ill.suv[ill.lesion > 0.5].mean() > 1.5 * healthy.suv[ill.lesion > 0.5].mean()
 
 
 def test_a_body_keeps_the_real_patients_organs(data):

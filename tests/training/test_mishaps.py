@@ -84,6 +84,18 @@ def test_a_file_of_the_run_that_was_copied_only_in_part_is_named(
     assert petseg_command("train", recipe, cases, "-o", run).code == 0
 
 
+@pytest.mark.parametrize("pattern", ["*-case.b2nd", "*_seg.b2nd", "*-case.pkl"])
+def test_a_case_that_nnunet_prepared_and_that_was_cut_short_is_prepared_anew(pattern, cases, tmp_path):
+    recipe, run = brief(tmp_path, "vanilla"), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        petseg.train(recipe, cases, run, fold=0, progress=killing_at(1))
+    sizes = {path: path.stat().st_size for path in run.rglob(pattern)}
+    for (path, size), share in zip(sizes.items(), (0, 0.9), strict=True):
+        path.write_bytes(path.read_bytes()[: int(share * size)])
+    petseg.train(recipe, cases, run, fold=0)
+    assert {path: path.stat().st_size for path in sizes} == sizes
+
+
 @pytest.mark.parametrize("command", ["train", "tune"])
 @pytest.mark.parametrize("output", ["truth.nii.gz", "truth.nii.gz/run"])
 def test_an_output_that_is_or_lies_in_a_file_is_refused_at_once(

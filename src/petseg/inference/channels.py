@@ -16,15 +16,15 @@ _SLAB_SLICES = 24
 _KEPT_BYTES = 600 << 20  # holds the slabs of a 192^3 window at 1 mm
 
 
-def source_of(study: Study, channel: Channel) -> Array | None:
-    """The channel's values on the PET's grid; None for a CT that the study lacks."""
-    if channel.source == "pet":
+def source_of(study: Study, source: str, blur_voxels: float) -> Array | None:
+    """A channel's values on the PET's grid; None for a CT that the study lacks."""
+    if source == "pet":
         return study.pet.array
-    if channel.source == "ct":
+    if source == "ct":
         ct = study.ct_on(study.pet.grid)
         return ct.array if ct else None
-    clicks = study.clicks.tumor if channel.source == "tumor_clicks" else study.clicks.background
-    return _impulses(clicks, study.pet.grid.shape, channel.blur_voxels)
+    clicks = study.clicks.tumor if source == "tumor_clicks" else study.clicks.background
+    return _impulses(clicks, study.pet.grid.shape, blur_voxels)
 
 
 def slabs(depth: int) -> Iterator[slice]:

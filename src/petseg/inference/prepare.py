@@ -1,6 +1,7 @@
 """A study as a model wants it: turned, cropped, resampled and normalised, but only where it is looked at."""
 
 from collections.abc import Collection
+from functools import cache, partial
 from math import prod
 
 import numpy as np
@@ -91,11 +92,10 @@ class Prepared:
 
     def _sources(self, study: Study, wanted: Collection[str]) -> dict[int, Array]:
         """By channel. A missing CT is left out, and so reads as zeros."""
-        return {
-            index: self.turn(source)
-            for index, channel in enumerate(self.card.channels)
-            if channel.source in wanted and (source := source_of(study, channel)) is not None
-        }
+        channels = {index: each for index, each in enumerate(self.card.channels) if each.source in wanted}
+        source = cache(partial(source_of, study))  # two channels may show one CT, which is costly to resample
+        found = {index: source(each.source, each.blur_voxels) for index, each in channels.items()}
+        return {index: self.turn(array) for index, array in found.items() if array is not None}
 
     def _resamplers(self, sources: dict[int, Array]) -> dict[int, ChannelResampler]:
         card = self.card

@@ -5,23 +5,20 @@ Every pass is one that `--exact` makes too, so a scan full of doubt ends as `--e
 
 from math import prod, sqrt
 
-import numpy as np
-
 from petseg.grid import Array, Box, bounding_box, grown, shifted
 from petseg.inference.budget import Budget
 from petseg.inference.device import DeviceArray, fetch
+from petseg.inference.doubt import unsettled_voxels
 from petseg.inference.ensemble import Ensemble, Pass
 from petseg.inference.reach import Reach
 from petseg.inference.sweep import Sweep, passes_of
 from petseg.inference.windows import Window
-from petseg.lesions import label_lesions
 from petseg.progress import Progress
 
 OPEN_VOXELS, OPEN_SHARE, MOST_OPEN_SHARE = 2, 0.12, 0.3
 """An outline is settled once no more of it could change sides: a larger share, the closer members agree."""
 AMPLE_VOXELS = 1000
 """With less tumour in a scan each voxel weighs on the DSC, so the share falls with the volume's root."""
-_SAMPLE = (slice(None), *[slice(None, None, 2)] * 3)
 
 
 class Screening(Sweep):
@@ -61,9 +58,9 @@ class Screening(Sweep):
         """A window weighs the same however many members it has had, so the blend holds their mean."""
         done, mean = self.done[window], self._means.pop(window, 0)
         if done == 1:
-            self._reach.see_first(self._leads(margins[_SAMPLE])[0])
+            self._reach.see_first(self._sample(margins))
         else:
-            self._reach.see_further(self._leads(margins[_SAMPLE])[0], self._leads(mean[_SAMPLE])[0])
+            self._reach.see_further(self._sample(margins), self._sample(mean))
         change = (margins - mean) / done
         self.blend.add(window, change, votes=int(done == 1))
         if done < len(self.members):
@@ -81,42 +78,26 @@ class Screening(Sweep):
             self._doubts[window] = sum(self._open_voxels(window, box, lead) for lead in leads)
         return self._doubts[window]
 
-    def _open_voxels(self, window: Window, box: Box, lead: Array) -> int:
+    def _open_voxels(self, window: Window, box: Box, lead: DeviceArray) -> int:
         reach = self._reach.logits * _unknown(self.done[window], len(self.members))
-        seen = lead != 0
-        near = bounding_box((lead > -reach) & seen)
+        near = bounding_box(fetch((lead > -reach) & (lead != 0)))
         if near is None:
             return 0
-        lead, swing = lead[near], reach * prod(self.tiling.share(window, shifted(near, box)))
-        possible = (lead > -swing) & seen[near]
-        labels, count = label_lesions(possible)
-        sizes = np.bincount(labels[possible], minlength=count + 1)
-        is_open = possible & (lead < swing)
-        still_open = np.bincount(labels[is_open], minlength=count + 1)
+        swing = reach * prod(map(self.blend.device.put, self.tiling.share(window, shifted(near, box))))
         used = self._reach.used if self.done[window] else 1  # disputes say nothing of an unseen window
-        spare = self._slack * (min(OPEN_SHARE / used, MOST_OPEN_SHARE) * sizes + OPEN_VOXELS)
-        unsettled = (still_open > spare) | (still_open == sizes)
-        # An open summit may yet come or go as a lesion of its own, on a larger one's flank too.
-        flanks = np.argwhere(is_open)[~unsettled[labels[is_open]]]
-        unsettled[labels[*_summits(lead, flanks).T]] = True
-        return int(still_open[unsettled].sum())
+        share = min(OPEN_SHARE / used, MOST_OPEN_SHARE)
+        return unsettled_voxels(lead[near], swing, self._slack * share, self._slack * OPEN_VOXELS)
 
-    def _leads(self, margins: DeviceArray) -> list[Array]:
+    def _leads(self, margins: DeviceArray) -> list[DeviceArray]:
         """For each head, the lesion's lead over its closest rival, in logits."""
-        leads = [
-            fetch(self.blend.device.library.amin(margins[head], 0)) for head in self.card.margins_by_head
-        ]
+        library = self.blend.device.library
+        leads = [library.amin(margins[head], 0) for head in self.card.margins_by_head]
         if self.card.averaging == "logits":
             return leads
-        return [2 * np.arctanh(lead.clip(-1 + 1e-7, 1 - 1e-7)) for lead in leads]
+        return [2 * library.arctanh(lead.clip(-1 + 1e-7, 1 - 1e-7)) for lead in leads]
 
-
-def _summits(values: Array, voxels: Array) -> Array:
-    """Those of the voxels, one a row, that no neighbour tops."""
-    for step in np.ndindex(3, 3, 3):
-        neighbours = (voxels + step - 1).clip(0, np.array(values.shape) - 1)
-        voxels = voxels[values[*voxels.T] >= values[*neighbours.T]]
-    return voxels
+    def _sample(self, margins: DeviceArray) -> Array:
+        return fetch(self._leads(margins[:, ::2, ::2, ::2])[0])
 
 
 def _unknown(done: int, members: int) -> float:

@@ -1,10 +1,12 @@
 """Any network in torch: half precision on CUDA, and on the CPU the reference for the other back ends."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from petseg.errors import InputError
 from petseg.grid import Shape
@@ -13,7 +15,7 @@ from petseg.inference.device import Device
 from petseg.models.model import Model
 from petseg.networks.build import build_network, load_weights
 
-_LARGEST_BATCH = 8
+_LARGEST_BATCH, _LARGEST_BATCH_VOXELS = 8, 200**3
 _SMALL_WINDOW_VOXELS = 48**3
 _BYTES_A_WINDOW_VOXEL = 1000  # an allowance for 32 features in half precision; running out halves the batch
 
@@ -31,8 +33,8 @@ class TorchBackend(Backend):
         self._networks = {fold: self._load(model, fold) for fold in folds}
         if self._on_gpu:
             free_bytes, _ = torch.cuda.mem_get_info(device)
-            fitting = free_bytes // 2 // (_BYTES_A_WINDOW_VOXEL * prod(window))
-            self.batch_size = min(max(fitting, 1), _LARGEST_BATCH)
+            voxels = min(free_bytes // 2 // _BYTES_A_WINDOW_VOXEL, _LARGEST_BATCH_VOXELS)
+            self.batch_size = min(max(voxels // prod(window), 1), _LARGEST_BATCH)
         # torch runs one small window on the CPU with a kernel several times slower than the one for two.
         self._pairs_windows = not self._on_gpu and prod(window) <= _SMALL_WINDOW_VOXELS
         if self._pairs_windows:
@@ -60,4 +62,15 @@ class TorchBackend(Backend):
     def _load(self, model: Model, fold: str) -> nn.Module:
         network = build_network(self.card.network, len(self.card.channels), self.card.logits)
         load_weights(network, model.weights(fold))
+        if self._on_gpu:
+            for norm in (each for each in network.modules() if isinstance(each, nn.InstanceNorm3d)):
+                norm.forward = partial(_instance_norm, norm.weight, norm.bias, norm.eps)  # type: ignore[method-assign]
         return network.eval().to(self.device.name, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+
+def _instance_norm(weight: Tensor | None, bias: Tensor | None, eps: float, windows: Tensor) -> Tensor:
+    """As batch norm of each window alone. torch's own reorders the channels twice, which takes longer than
+    all the convolutions.
+    """
+    alone = [functional.batch_norm(one, None, None, weight, bias, True, eps=eps) for one in windows.split(1)]
+    return torch.cat(alone) if len(alone) > 1 else alone[0]

@@ -89,7 +89,7 @@ class Lots:
         inwards = (np.divide(grid.shape, 2) - focus) * (0, 1, 1) * rng.random() / zoom
         at = half - np.clip(inwards + rng.normal(0, (0.45, 0.25, 0.3)) * half, -0.9 * half, 0.9 * half)
         window = self._window(axes, grid.to_mm(focus), at)
-        return {"knots": knots(rng, window, grid, rng.uniform(0, 1.5), at), "field": self._field(rng, at)}
+        return {"knots": knots(rng, window, grid, rng.uniform(0, 2.2), at), "field": self._field(rng, at)}
 
     def _field(self, rng: Generator, focus: Array) -> Array:
         """The first and last voxel that the scan shows: it may end at any level, or be a box at the focus."""

@@ -30,7 +30,7 @@ def lot(real: Sequence[RealTumour], rng: Generator) -> list[Source]:
     sources = [source_of(rng, focus(rng), _FOCI[1]) for _ in range(_FOCI[0])]
     sources += [source_of(rng, mass(rng), _MASSES[1], stretch=0.05) for _ in range(_MASSES[0])]
     for number in range(_REAL[0] if real else 0):
-        scene = _recropped(real[rng.integers(len(real))].varied(rng), rng)
+        scene = _recropped(real[int(rng.integers(len(real)))].varied(rng), rng)
         sources.append(source_of(rng, scene, _REAL[1], stretch=0.15))
         if number < _FOCI_IN_REAL[0]:
             sources.append(source_of(rng, focus_in(scene, rng), _FOCI_IN_REAL[1]))

@@ -3,9 +3,12 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
+import blosc2
 import numpy as np
+from batchgenerators.utilities.file_and_folder_operations import load_pickle
 from nnunetv2.preprocessing.preprocessors.default_preprocessor import DefaultPreprocessor
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
@@ -38,8 +41,19 @@ def preprocess(recipe: NnUNetRecipe, cases: Sequence[Case], run_folder: Path) ->
         write_text(plans_path, json.dumps(plans_for(recipe, statistics), indent=2))
     plans, folder = PlansManager(read_plans(run_folder)), plans_path.with_name(CONFIGURATION)
     folder.mkdir(exist_ok=True)
-    missing = [case for case in cases if not (folder / f"{identifier(case)}.pkl").exists()]
+    missing = [case for case in cases if not _is_whole(folder / identifier(case))]
     for_each(lambda case: _store(case, plans, folder), missing)
+
+
+def _is_whole(stem: Path) -> bool:
+    """nnU-Net reads a case in a worker, where a file that was copied only in part would end the run."""
+    try:
+        for suffix in ("", "_seg"):
+            blosc2.open(f"{stem}{suffix}.b2nd", mode="r")
+        load_pickle(f"{stem}.pkl")
+    except (OSError, RuntimeError, EOFError, UnpicklingError):
+        return False
+    return True
 
 
 def _plans_path(run_folder: Path) -> Path:
@@ -56,8 +70,8 @@ def _store(case: Case, plans: PlansManager, folder: Path) -> None:
     with workshop_in(folder.parent) as draft, as_os_error(folder / identifier(case)):
         stem, configuration = str(draft / identifier(case)), plans.get_configuration(CONFIGURATION)
         _CasePreprocessor(verbose=False).run_case_save(stem, case, None, plans, configuration, DATASET)
-        for file in sorted(draft.iterdir(), key=lambda file: file.suffix == ".pkl"):
-            file.replace(folder / file.name)  # the last to arrive marks the case as whole
+        for file in list(draft.iterdir()):
+            file.replace(folder / file.name)
 
 
 def _arrays(case: Case) -> tuple[Array, Array, Vector]:

@@ -13,8 +13,14 @@ from petseg.training.phantoms.chest import paint_heart, paint_lungs
 from petseg.training.phantoms.fields import Floats
 from petseg.training.phantoms.head import head_outline, head_sketch, paint_head
 from petseg.training.phantoms.outline import Pose, draw_pose, paint_outline
-from petseg.training.phantoms.pitfalls import paint_couch, paint_hollows, paint_mild_foci, paint_pitfalls
-from petseg.training.phantoms.sites import Site, find_sites, points_in
+from petseg.training.phantoms.pitfalls import (
+    paint_clutter,
+    paint_couch,
+    paint_hollows,
+    paint_mild_foci,
+    paint_pitfalls,
+)
+from petseg.training.phantoms.sites import Site, find_sites, node_stations, points_in
 from petseg.training.phantoms.skeleton import paint_skeleton, paint_vessels
 from petseg.training.phantoms.sketch import Sketch
 from petseg.training.phantoms.tissues import AIR_HU, Organ, Tracer
@@ -72,6 +78,7 @@ def _paint(body: Sketch, head: Sketch, anatomy: Anatomy, pose: Pose) -> None:
     paint_skeleton(body, pose)
     paint_pitfalls(body, pose)
     paint_lungs(body, anatomy)
+    paint_clutter(body, node_stations(body, head))
     paint_vessels(body, pose)
     paint_mild_foci(body)
     paint_head(head, body, anatomy)

@@ -58,7 +58,10 @@ def paint_outline(sketch: Sketch, anatomy: Anatomy, pose: Pose, head: Region) ->
     canvas, rng = sketch.canvas, sketch.canvas.rng
     fat_mm = log_uniform(rng, 5, 42)
     trunk = _trunk(canvas, anatomy, fat_mm)
-    neck = sketch.tube([(0, 2, 0), (70, -8, 0), (130, -12, 0)], 50 + fat_mm / 3)
+    neck = sketch.tube(
+        [(0, 2, 0), (70, -8, 0), (130, -12, 0)],
+        (rng.uniform(52, 72) + fat_mm / 2, 50 + fat_mm / 3, 52 + fat_mm / 3),
+    )
     limb_fat_mm, build = fat_mm * rng.uniform(0.5, 0.9), rng.uniform(0.85, 1.12)
     limbs = [
         canvas.tube(joints, build * np.array(radii) + limb_fat_mm * np.linspace(1, 0.3, len(radii)))
@@ -80,7 +83,7 @@ def paint_outline(sketch: Sketch, anatomy: Anatomy, pose: Pose, head: Region) ->
 def _paint_muscles(canvas: Canvas, muscles: Region) -> None:
     """Muscle, parted by planes of fat where a random field crosses zero."""
     planes = np.abs(canvas.texture(muscles, fine=False)) * 22 - canvas.rng.uniform(-1.5, 2.5)
-    canvas.paint(muscles.limited_to(planes), Tissue.MUSCLE, patchiness=canvas.rng.uniform(0.08, 0.25))
+    canvas.paint(muscles.limited_to(planes), Tissue.MUSCLE, patchiness=canvas.rng.uniform(0.08, 0.32))
 
 
 def _trunk(canvas: Canvas, anatomy: Anatomy, fat_mm: float) -> Region:

@@ -27,10 +27,6 @@ def scan_of(
     view = View((np.array(body.suv.shape) - 1) / 2 * spacing_mm, body.suv.shape, spacing_mm)
     suv, density, labels = body.suv.copy(), body.density.copy(), body.labels.copy()
     scene, scanner = Scene(spacing_mm, suv, density, labels, np.zeros_like(suv)), Scanner.draw(rng)
-    # A real CT has far more detail than a phantom's, and none of it means a lesion.
-    density += (
-        smooth_noise(rng, suv.shape, rng.uniform(1.5, 5)) * rng.uniform(0, 25) * (density > _FAT_DENSITY)
-    )
     liver = [(Site.LIVER, point_mm) for point_mm in body.sites_mm.get(Site.LIVER, [])[:in_liver]]
     for found in filter(None, [*(draw_site(rng, body) for _ in range(sites)), *liver]):
         for lesion in draw_lesions(rng, body, view, *found):
@@ -39,6 +35,9 @@ def scan_of(
             else:
                 add_lesion(rng, scene, lesion, scanner)
     scene.suv = scanner.pet(rng, scene)
+    # A real CT has far more detail than a phantom's, and none of it means a lesion.
+    detail_hu = smooth_noise(rng, suv.shape, rng.uniform(1.5, 5)) * rng.uniform(0, 25)
+    scene.density += detail_hu * (scene.density > _FAT_DENSITY)
     breathing_mm = rng.normal(0, (3, 1.5, 1.5)) * rng.choice([0.5, 1, 2.5])
     scene.density = resample(scene.density, view.positions(body.voxel_mm, breathing_mm))
     return scene

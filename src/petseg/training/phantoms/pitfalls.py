@@ -3,7 +3,7 @@
 import numpy as np
 
 from petseg.training.phantoms.anatomy import SIDES
-from petseg.training.phantoms.fields import log_uniform
+from petseg.training.phantoms.fields import Floats, log_uniform
 from petseg.training.phantoms.outline import Pose
 from petseg.training.phantoms.sites import points_in
 from petseg.training.phantoms.sketch import Sketch
@@ -54,6 +54,21 @@ def paint_mild_foci(sketch: Sketch) -> None:
         centres_mm = points_in(sketch, organ)[: rng.integers(1, 14)]
         foci = canvas.balls(centres_mm, rng.uniform(3.5, 8, len(centres_mm)))
         canvas.paint(foci, Tissue.JOINT, gain=rng.uniform(1, 1.4), patchiness=0.15)
+
+
+def paint_clutter(sketch: Sketch, stations_mm: Floats) -> None:
+    """Stand-ins for the vessels, glands and loops that a real patient has and a phantom lacks.
+
+    Without them a network learns the phantom's anatomy by heart, and takes all else that is warm for tumour.
+    """
+    canvas, rng = sketch.canvas, sketch.canvas.rng
+    in_belly_mm = sketch.place(rng.uniform((-540, -75, -100), (-230, 40, 100), (50, 3)))
+    for centre_mm in rng.choice(np.vstack([stations_mm, in_belly_mm]), rng.integers(10, 70)):
+        radius_mm = log_uniform(rng, 4, 14)
+        radii_mm = radius_mm * np.array([log_uniform(rng, 1, 4.5), 1, rng.uniform(0.6, 1.2)])
+        lump = canvas.ellipsoid(centre_mm, radii_mm, rng.normal(0, (2, 1, 1)))
+        lump = lump.where(np.isin(canvas.labels[lump.voxels], (Organ.SOFT_TISSUE, Organ.LUNG)))
+        canvas.paint(lump, Tissue.UNNAMED, gain=log_uniform(rng, 0.6, 1.45), mottle=0.15, patchiness=0.15)
 
 
 def paint_hollows(sketch: Sketch) -> None:

@@ -21,7 +21,7 @@ class Scanner:
     def draw(cls, rng: Generator) -> "Scanner":
         """Anything from a sharp digital scanner to an old one with a wide filter."""
         fwhm_mm = log_uniform(rng, 3.5, 11.5)
-        return cls(fwhm_mm, log_uniform(rng, 0.05, 0.42) * (6 / fwhm_mm) ** 0.5)
+        return cls(fwhm_mm, log_uniform(rng, 0.05, 0.36) * (6 / fwhm_mm) ** 0.5)
 
     def pet(self, rng: Generator, scene: Scene) -> Floats:
         """Blurred SUV with a haze of scatter, and correlated noise that grows with the counts."""

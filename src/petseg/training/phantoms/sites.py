@@ -40,7 +40,7 @@ class Site(Enum):
     VISCERA = Growth(5, 0, (9, 30))
     SOFT_TISSUE = Growth(12, 4, (4.5, 30))
     MASS = Growth(12, 7, (16, 65))
-    LIMB_MASS = Growth(10, 5, (15, 70))
+    LIMB_MASS = Growth(12, 7, (15, 65))
     AS_IN_PATIENT = Growth(12, 18, (4.5, 28), spreads=True)
 
 
@@ -103,6 +103,12 @@ def find_sites(body: Sketch, head: Sketch, anatomy: Anatomy, pose: Pose) -> dict
         Site.AS_IN_PATIENT: anatomy.lesions_mm,
     }
     return {site: points for site, points in sites.items() if len(points)}
+
+
+def node_stations(body: Sketch, head: Sketch) -> Floats:
+    """Random points of the neck, the mediastinum and the back of the belly."""
+    stations = [(head, _NECK_NODES_MM), (body, _CHEST_NODES_MM), (body, _BELLY_NODES_MM), (body, _VISCERA_MM)]
+    return np.vstack([_along(sketch, lines_mm, 10) for sketch, lines_mm in stations])
 
 
 def points_in(sketch: Sketch, organ: Organ) -> Floats:

@@ -7,7 +7,7 @@ from petseg.training.phantoms.canvas import Region
 from petseg.training.phantoms.fields import Floats
 from petseg.training.phantoms.outline import Pose
 from petseg.training.phantoms.sketch import Sketch
-from petseg.training.phantoms.tissues import Tissue
+from petseg.training.phantoms.tissues import Organ, Tissue
 
 # The vertebral bodies: z, y and radius.
 _SPINE_MM = np.array(
@@ -80,13 +80,16 @@ def _paint_bone(sketch: Sketch, bone: Region, gain: float) -> None:
 
 def _paint_long_bone(sketch: Sketch, joints_mm: Floats, radii_mm: Floats) -> None:
     """Marrow is active only near the trunk; joints may be inflamed."""
-    canvas = sketch.canvas
-    for joint in joints_mm[:2][canvas.rng.random(2) < 0.3]:
-        canvas.paint(canvas.ellipsoid(joint, 32).wall(10), Tissue.JOINT, mottle=0.35)
-    bone = canvas.tube(joints_mm, radii_mm)
-    canvas.paint(bone, Tissue.BONE, gain=0.6)
+    canvas, rng = sketch.canvas, sketch.canvas.rng
+    for joint in joints_mm[:2][rng.random(2) < (0.6, 0.3)]:
+        cuff = canvas.ellipsoid(joint + rng.normal(0, 4, 3), rng.uniform(30, 44, 3)).wall(rng.uniform(8, 20))
+        cuff = cuff.where(canvas.labels[cuff.voxels] != Organ.AIR)
+        canvas.paint(cuff, Tissue.JOINT, gain=rng.uniform(0.6, 1), mottle=0.3, patchiness=0.2)
+    bone = canvas.tube(joints_mm, radii_mm * rng.uniform(0.9, 1.2))
+    canvas.paint(bone, Tissue.BONE, gain=rng.uniform(0.35, 0.7))
     from_trunk_mm = np.linalg.norm(canvas.positions_mm(bone.voxels) - joints_mm[0], axis=1)
-    marrow = bone.core(5).limited_to(canvas.rng.uniform(30, 260) - from_trunk_mm)
+    marrow = bone.core(5).limited_to(rng.uniform(30, 260) - from_trunk_mm)
+    marrow = marrow.limited_to(from_trunk_mm - rng.choice([-10, 30]))  # the head is often fatty
     canvas.paint(marrow, Tissue.MARROW, gain=0.6, patchiness=0.2)
 
 
@@ -124,8 +127,8 @@ def _ribs(sketch: Sketch) -> Region:
 def paint_vessels(sketch: Sketch, pose: Pose) -> None:
     """The blood pool outside the heart."""
     canvas = sketch.canvas
-    vessels = [sketch.tube(path, radii, 2) for path, radii in _VESSELS_MM]
-    vessels += [sketch.tubes(path, radii, 2) for path, radii in _PAIRED_VESSELS_MM]
+    vessels = [sketch.tube(path, radii, 4) for path, radii in _VESSELS_MM]
+    vessels += [sketch.tubes(path, radii, 4) for path, radii in _PAIRED_VESSELS_MM]
     for side, arm, leg in zip((-1, 1), pose.arms_mm, pose.legs_mm, strict=True):
         vessels.append(canvas.tube(arm + np.array([0, -12, -18 * side]), (5, 3)))
         beside_bone_mm = np.array([(-30, -42, -12 * side), (0, 28, -8 * side), (0, 16, 0)])

@@ -49,7 +49,7 @@ class Tissue(Enum):
     SKIN = Ranges(Organ.SOFT_TISSUE, (0.3, 1.0), (0.25, 0.8), (-70, 10))
     FAT = Ranges(Organ.SOFT_TISSUE, (0.15, 0.45), (0.15, 0.4), (-120, -80))
     DEEP_FAT = Ranges(Organ.SOFT_TISSUE, (0.4, 1.0), (0.25, 0.6), (-105, -40))
-    MUSCLE = Ranges(Organ.SOFT_TISSUE, (0.45, 1.2), (0.25, 0.65), (25, 65), 1.3)
+    MUSCLE = Ranges(Organ.SOFT_TISSUE, (0.45, 1.4), (0.25, 0.7), (25, 65), 1.3)
     FLUID = Ranges(Organ.SOFT_TISSUE, (0.2, 0.9), (0.1, 0.5), (0, 25))
     DISC = Ranges(Organ.BONE, (0.5, 1.2), (0.3, 0.6), (60, 130))
     MARROW = Ranges(Organ.BONE, (1.0, 4.5), (0.4, 1.5), (110, 330), 1.8)
@@ -90,6 +90,7 @@ class Tissue(Enum):
     BROWN_FAT = Ranges(Organ.ACTIVE_TISSUE, (2, 12), (0.4, 1), (-100, -50), 1.3)
     TENSE_MUSCLE = Ranges(Organ.ACTIVE_TISSUE, (1.3, 6), (0.5, 1), (35, 60), 2)
     JOINT = Ranges(Organ.ACTIVE_TISSUE, (1, 3.2), (0.6, 1.6), None, 1.5)
+    UNNAMED = Ranges(Organ.SOFT_TISSUE, (1.2, 2.6), (0.8, 2.4), (15, 75))
     INJECTION = Ranges(Organ.ACTIVE_TISSUE, (4, 150), (4, 150), None, 1.3)
 
 

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from petseg.errors import InputError
+from petseg.grid import Grid
+from petseg.training import pool
+from petseg.training.warping import knots, warped
+
+CPU = torch.device("cpu")
+
+
+def marked_lot(rng):
+    """Each view names the value that fills its source."""
+    marks = rng.integers(2000, size=3)
+    return [
+        pool.Source(np.full((1, 2, 3, n + 1), mark), [{"mark": mark}] * 2) for n, mark in enumerate(marks)
+    ]
+
+
+def marks_of(draw):
+    return (
+        [float(images.float().mean()) for images in draw.images],
+        draw.views["mark"].tolist(),
+        draw.chance.normal().tolist(),
+    )
+
+
+def test_a_batch_depends_on_its_step_alone_however_many_work_on_it(monkeypatch):
+    batches = pool.Pool(marked_lot, marks_of, [0], 4, 2, CPU)
+    whole = list(batches(range(60)))
+    monkeypatch.setattr(pool, "cpu_count", lambda: 3)
+    assert list(batches(range(55, 60))) == whole[55:]
+    assert len({str(batch) for batch in whole}) == 60
+    assert all(filled == named for filled, named, _ in whole)
+
+
+def unreadable_lot(rng):
+    raise InputError("map.nii.gz is damaged.")
+
+
+def test_a_workers_complaint_arrives_as_it_was_made():
+    with pytest.raises(InputError, match=r"^map\.nii\.gz is damaged\.$"):
+        list(pool.Pool(unreadable_lot, marks_of, [0], 1, 200, CPU)(range(1)))
+
+
+@given(st.integers(0, 1000))
+def test_a_window_samples_where_its_grid_says_and_a_bend_spares_the_pinned_voxel(seed):
+    rng, source = np.random.default_rng(seed), Grid((40, 50, 60), (3.0, 2.0, 2.0), (5.0, -7.0, 9.0))
+    places_mm = torch.tensor(np.moveaxis(source.to_mm(np.moveaxis(np.indices(source.shape), 0, -1)), -1, 0))
+    steps_mm = 2 * Rotation.random(rng=rng).as_matrix()
+    window, pinned = (
+        Grid.from_steps((6, 8, 10), steps_mm, source.to_mm((20, 25, 30))),
+        rng.integers(6, size=3),
+    )
+    expected = window.to_mm(np.moveaxis(np.indices(window.shape), 0, -1))
+
+    def errors_mm(bend_voxels):
+        lattice = torch.tensor(np.array([knots(rng, window, source, bend_voxels, pinned)], np.float32))
+        return np.abs(warped([places_mm], lattice, window.shape)[:, 0].movedim(0, -1).numpy() - expected)
+
+    straight, bent = errors_mm(0), errors_mm(1)
+    assert max(straight.max(), bent[*pinned].max()) < 1e-3 < 1 < bent.max()
