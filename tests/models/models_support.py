@@ -217,7 +217,8 @@ def nnunet_v2_labels(folder, images, folds=None, mirror=True, step=0.5):
 
 
 def exact_mask(model, pet, ct=None, clicks=None, **settings):
-    return petseg.segment(petseg.load(pet, ct, clicks), model=model, exact=True, **settings).array
+    """On the CPU, as nnU-Net's is: a GPU's half precision turns many of a seeded network's close calls."""
+    return petseg.segment(petseg.load(pet, ct, clicks), model, exact=True, device="cpu", **settings).array
 
 
 def assert_same_mask(ours, theirs):

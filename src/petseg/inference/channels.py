@@ -14,6 +14,7 @@ from petseg.study import Study, VoxelIndex
 
 _SLAB_SLICES = 24
 _KEPT_BYTES = 600 << 20  # holds the slabs of a 192^3 window at 1 mm
+_KEPT_BYTES_ON_GPU = 1500 << 20  # a whole case at 1.5 mm, since a slab takes longer there than a pass
 
 
 def source_of(study: Study, source: str, blur_voxels: float) -> Array | None:
@@ -58,7 +59,7 @@ class ChannelResampler:
         """The slabs used last are kept, so that a scan of any length takes bounded memory."""
         kept = self._slabs.pop(slices.start, None)
         slab = self._slabs[slices.start] = self._normalised(slices) if kept is None else kept
-        if len(self._slabs) * slab.nbytes > _KEPT_BYTES:
+        if len(self._slabs) * slab.nbytes > (_KEPT_BYTES if self._device.name == "cpu" else _KEPT_BYTES_ON_GPU):
             del self._slabs[next(iter(self._slabs))]
         return slab
 

@@ -6,7 +6,7 @@ from petseg.grid import Array
 from petseg.inference.device import DeviceArray, fetch
 from petseg.lesions import label_lesions
 
-_MANY_VOXELS, _PLAINLY_OPEN_SHARE = 100_000, 0.3
+_MANY_VOXELS = 100_000
 
 
 def unsettled_voxels(lead: DeviceArray, swing: DeviceArray, spare_share: float, spare_voxels: float) -> int:
@@ -16,8 +16,9 @@ def unsettled_voxels(lead: DeviceArray, swing: DeviceArray, spare_share: float, 
     """
     possible = (lead > -swing) & (lead != 0)
     is_open = possible & (lead < swing)
-    if (count := int(is_open.sum())) > max(_MANY_VOXELS, _PLAINLY_OPEN_SHARE * int(possible.sum())):
-        return count  # telling so many apart would take longer than a GPU's pass
+    count = int(is_open.sum())
+    if not 0 < count < _MANY_VOXELS:  # telling more apart would take longer than a GPU's pass
+        return count
     lead, possible, is_open = map(fetch, (lead, possible, is_open))
     labels, lesions = label_lesions(possible)
     sizes, still_open = (np.bincount(labels[part], minlength=lesions + 1) for part in (possible, is_open))

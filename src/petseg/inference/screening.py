@@ -19,6 +19,7 @@ OPEN_VOXELS, OPEN_SHARE, MOST_OPEN_SHARE = 2, 0.12, 0.3
 """An outline is settled once no more of it could change sides: a larger share, the closer members agree."""
 AMPLE_VOXELS = 1000
 """With less tumour in a scan each voxel weighs on the DSC, so the share falls with the volume's root."""
+_SAMPLES_A_SIDE = 48
 
 
 class Screening(Sweep):
@@ -50,9 +51,10 @@ class Screening(Sweep):
         return sorted(filter(self._doubt, self.in_body), key=self._doubt, reverse=True)
 
     def _next(self, window: Window) -> list[Pass]:
-        """A quarter as many members again as the window has had."""
-        done = self.done[window]
-        return passes_of([window], self.members[done : done + max(done // 4, 1)])
+        """A quarter as many members again as it has had; more on a GPU, where a pass costs less than doubt."""
+        done, backend = self.done[window], self.ensemble.backend
+        more = max(done // 4, 1) if backend.device.name == "cpu" else max(done, backend.batch_size // 2, 1)
+        return passes_of([window], self.members[done : done + more])
 
     def _absorb(self, window: Window, margins: DeviceArray) -> None:
         """A window weighs the same however many members it has had, so the blend holds their mean."""
@@ -97,7 +99,8 @@ class Screening(Sweep):
         return [2 * library.arctanh(lead.clip(-1 + 1e-7, 1 - 1e-7)) for lead in leads]
 
     def _sample(self, margins: DeviceArray) -> Array:
-        return fetch(self._leads(margins[:, ::2, ::2, ::2])[0])
+        step = max(min(self.card.window) // _SAMPLES_A_SIDE, 2)
+        return fetch(self._leads(margins[:, ::step, ::step, ::step])[0])
 
 
 def _unknown(done: int, members: int) -> float:

@@ -60,12 +60,13 @@ class TorchBackend(Backend):
             return self._networks[fold](batch.contiguous(memory_format=torch.channels_last_3d)).float()
 
     def _load(self, model: Model, fold: str) -> nn.Module:
-        network = build_network(self.card.network, len(self.card.channels), self.card.logits)
+        with torch.device(self.device.name):  # the CPU takes a third of a second to draw a fold's first weights
+            network = build_network(self.card.network, len(self.card.channels), self.card.logits)
         load_weights(network, model.weights(fold))
         if self._on_gpu:
             for norm in (each for each in network.modules() if isinstance(each, nn.InstanceNorm3d)):
                 norm.forward = partial(_instance_norm, norm.weight, norm.bias, norm.eps)  # type: ignore[method-assign]
-        return network.eval().to(self.device.name, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        return network.eval().to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 def _instance_norm(weight: Tensor | None, bias: Tensor | None, eps: float, windows: Tensor) -> Tensor:
