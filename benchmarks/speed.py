@@ -9,7 +9,7 @@ import shutil
 from itertools import product
 from pathlib import Path
 
-from timing import PETSEG, Timing, challenge_case, phantom_case, run
+from timing import PETSEG, Timing, challenge_case, phantom_case, run, whole_body_case
 
 import petseg
 from petseg.io.images import read_image
@@ -71,7 +71,7 @@ def ye(work: Path, device: str) -> None:
 
 def bundled(work: Path, device: str) -> None:
     _petseg(work, "ours", "--device", device)  # so that the first timing does not pay for a cold disk
-    for case, mirror in product((challenge_case, phantom_case), ("--no-mirror", "--mirror")):
+    for case, mirror in product((challenge_case, whole_body_case, phantom_case), ("--no-mirror", "--mirror")):
         options = ["--device", device, mirror]
         ours = _petseg(work, "ours", *options, case=case)
         _row(f"{case.__name__} {mirror}", _petseg(work, "exact", "--exact", *options, case=case), ours)
@@ -112,7 +112,8 @@ def total_body(work: Path, device: str) -> None:
 
 def _petseg(work: Path, output: str, *options: object, case=challenge_case) -> Timing:
     pet, ct = case(work)
-    return run([*PETSEG, "segment", "--pet", pet, "--ct", ct, "-o", work / f"{output}.nii.gz", *options])
+    images = ["--pet", pet, *(["--ct", ct] if ct else [])]
+    return run([*PETSEG, "segment", *images, "-o", work / f"{output}.nii.gz", *options])
 
 
 def _nnunet(work: Path, model: Path, *options: object) -> Timing:

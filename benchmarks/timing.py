@@ -59,6 +59,13 @@ def challenge_case(
     return _case(folder / "x".join(map(str, shape)), Grid(shape, spacing_mm), _real_images)
 
 
+def whole_body_case(folder: Path) -> tuple[Path, None]:
+    """The 87 cm of `fdg-sarcoma`, which has no CT, on the challenge's grid."""
+    scan = real_scans() / "fdg-sarcoma" / "pet.nii.gz"
+    grid = Grid(CHALLENGE_SHAPE, CHALLENGE_SPACING_MM)
+    return _case(folder / "whole-body", grid, lambda: [read_image(scan)])[0], None
+
+
 def phantom_case(folder: Path) -> tuple[Path, Path]:
     """A whole body with three lesions, on the challenge's grid."""
     return _case(folder / "phantom", Grid(CHALLENGE_SHAPE, CHALLENGE_SPACING_MM), _phantom_images)
@@ -78,8 +85,8 @@ def _phantom_images() -> list[petseg.Volume]:
 def _case(folder: Path, grid: Grid, images: Callable[[], list[petseg.Volume]]) -> tuple[Path, Path]:
     """Written once, in autoPET's voxel order."""
     paths = folder / "pet.nii.gz", folder / "ct.nii.gz"
-    if not paths[1].exists():
-        for image, path, outside in zip(images(), paths, (0.0, AIR_HU), strict=True):
+    if not folder.exists():
+        for image, path, outside in zip(images(), paths, (0.0, AIR_HU), strict=False):
             write_image(_filling(image, grid, outside).turned_to("LAS"), path)
     return paths
 

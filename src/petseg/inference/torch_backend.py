@@ -60,7 +60,9 @@ class TorchBackend(Backend):
             return self._networks[fold](batch.contiguous(memory_format=torch.channels_last_3d)).float()
 
     def _load(self, model: Model, fold: str) -> nn.Module:
-        with torch.device(self.device.name):  # the CPU takes a third of a second to draw a fold's first weights
+        with torch.device(
+            self.device.name
+        ):  # the CPU takes a third of a second to draw a fold's first weights
             network = build_network(self.card.network, len(self.card.channels), self.card.logits)
         load_weights(network, model.weights(fold))
         if self._on_gpu:
