@@ -15,7 +15,7 @@ from petseg.inference.sweep import Sweep, passes_of
 from petseg.inference.windows import Window
 from petseg.progress import Progress
 
-OPEN_VOXELS, OPEN_SHARE, MOST_OPEN_SHARE = 2, 0.12, 0.3
+OPEN_VOXELS, OPEN_SHARE, MOST_OPEN_SHARE = 2, 0.07, 0.3
 """An outline is settled once no more of it could change sides: a larger share, the closer members agree."""
 AMPLE_VOXELS = 1000
 """With less tumour in a scan each voxel weighs on the DSC, so the share falls with the volume's root."""
