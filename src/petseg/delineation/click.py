@@ -34,12 +34,11 @@ from petseg.volume import Volume
 Network = Callable[[Array], Array]
 """From windows (n, channel, z, y, x) to the lesion's logits (n, z, y, x)."""
 
-_SEARCHING_LOOKS = 3
+_SEARCHING_LOOKS = 2
 _SETTLING_LOOKS = 2
 _MIRRORS = ((), (-1, -2), (-1, -3), (-2, -3))
 _LESION_CHANCE, _DOUBTFUL_CHANCE = 0.5, 0.1
 _SPECK_VOXELS = 4
-_MUCH_DOUBT = 4.0
 _LEAST_CONTRAST = 1.5
 _MOST_GROWTH_IN_ORGAN = 3.0
 
@@ -103,19 +102,11 @@ def _first_sight(site: Site, network: Network) -> _Sight:
     for voxel_mm in OPENING_VOXELS_MM:
         if sight := _seen(site, Look.at_click(site.pet, site.click, voxel_mm), network):
             if np.count_nonzero(sight.lesion.array) > _SPECK_VOXELS:
-                return _or_wider(site, sight, network)
+                return sight
             specks.append(sight)
     if not specks:
         raise _cold(site)
     return specks[0]
-
-
-def _or_wider(site: Site, sight: _Sight, network: Network) -> _Sight:
-    """A hot spot with much doubt around it may lie in a mild mass that overfills the window."""
-    if volume_ml(sight.doubtful) < _MUCH_DOUBT * volume_ml(sight.lesion):
-        return sight
-    wider = _seen(site, Look.at_click(site.pet, site.click, max(OPENING_VOXELS_MM)), network)
-    return wider if wider and volume_ml(wider.lesion) > _MUCH_DOUBT * volume_ml(sight.doubtful) else sight
 
 
 def _seen(site: Site, look: Look, network: Network) -> _Sight | None:

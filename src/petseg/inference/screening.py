@@ -15,10 +15,6 @@ from petseg.inference.sweep import Sweep, passes_of
 from petseg.inference.windows import Window
 from petseg.progress import Progress
 
-OPEN_VOXELS, OPEN_SHARE, MOST_OPEN_SHARE = 2, 0.07, 0.3
-"""An outline is settled once no more of it could change sides: a larger share, the closer members agree."""
-AMPLE_VOXELS = 1000
-"""With less tumour in a scan each voxel weighs on the DSC, so the share falls with the volume's root."""
 _SAMPLES_A_SIDE = 48
 
 
@@ -29,29 +25,32 @@ class Screening(Sweep):
         self._means: dict[Window, DeviceArray] = {}
         """Of the windows that have had some members but not all."""
         self._doubts: dict[Window, int] = {}
-        self._slack = 1.0
+        self._found = 0
+        """The voxels of tumour that the cover saw."""
 
     def run(self) -> None:
         self._do(passes_of(self.cover, self.members[:1]), essential=True)
         if len(self.card.folds) > 1:  # one fold can be blind to a lesion that the others agree on
             self._do(passes_of(self.cover, self.members[1:2]))
-        found = int((self.blend.sums[self.card.margins_by_head[0]] > 0).all(0).sum())
-        self._slack = sqrt(min(found / AMPLE_VOXELS, 1))
-        size = self.ensemble.backend.batch_size
-        while not self.budget.ran_out and (doubtful := self._doubtful()):
+        self._found = int((self.blend.sums[self.card.margins_by_head[0]] > 0).all(0).sum())
+        size, doubtful = self.ensemble.backend.batch_size, list[Window]()
+        # Doubt seldom returns to a settled window, so those are asked again only when no other is left.
+        while not self.budget.ran_out and (
+            doubtful := self._doubtful(doubtful) or self._doubtful(self.in_body)
+        ):
             for first in range(0, len(doubtful), size):
                 # The window before may have settled the matter.
                 windows = filter(self._doubt, doubtful[first : first + size])
                 passes = [job for window in windows for job in self._next(window)]
                 self._do(sorted(passes, key=lambda job: job.member.fold))
 
-    def _doubtful(self) -> list[Window]:
+    def _doubtful(self, windows: list[Window]) -> list[Window]:
         if self._reach.changed():
             self._doubts.clear()
-        return sorted(filter(self._doubt, self.in_body), key=self._doubt, reverse=True)
+        return sorted(filter(self._doubt, windows), key=self._doubt, reverse=True)
 
     def _next(self, window: Window) -> list[Pass]:
-        """A quarter as many members again as it has had; more on a GPU, where a pass costs less than doubt."""
+        """A quarter as many members again; more on a GPU, where a pass costs less than weighing the doubt."""
         done, backend = self.done[window], self.ensemble.backend
         more = max(done // 4, 1) if backend.device.name == "cpu" else max(done, backend.batch_size // 2, 1)
         return passes_of([window], self.members[done : done + more])
@@ -87,8 +86,7 @@ class Screening(Sweep):
             return 0
         swing = reach * prod(map(self.blend.device.put, self.tiling.share(window, shifted(near, box))))
         used = self._reach.used if self.done[window] else 1  # disputes say nothing of an unseen window
-        share = min(OPEN_SHARE / used, MOST_OPEN_SHARE)
-        return unsettled_voxels(lead[near], swing, self._slack * share, self._slack * OPEN_VOXELS)
+        return unsettled_voxels(lead[near], swing, used, self._found)
 
     def _leads(self, margins: DeviceArray) -> list[DeviceArray]:
         """For each head, the lesion's lead over its closest rival, in logits."""
