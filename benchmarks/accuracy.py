@@ -45,7 +45,7 @@ class Pasting(NamedTuple):
     shrunk: bool = False
 
 
-PASTINGS = {"plausible": Pasting(100, 2), "anywhere": Pasting(1, 1), "shrunk": Pasting(100, 3, shrunk=True)}
+PASTINGS = {"plausible": Pasting(100, 6), "anywhere": Pasting(1, 1), "shrunk": Pasting(100, 3, shrunk=True)}
 
 
 def load_case(folder: Path) -> tuple[Study, Volume]:

@@ -33,7 +33,8 @@ from petseg.volume import Volume
 
 Row = dict[str, float]
 SPHERES_MM = (37, 28, 22, 17, 13, 10)
-OTHER_CLICKS = 2
+OTHER_CLICKS, NORMAL_CLICKS = 2, 20
+NORMAL_SUV = ((0.4, 1), (1, 1.8), (1.8, 3.5))
 CUI_SEEDS = {
     f"cui {tumour}, {background}": Method(
         "topology_walk", {"tumour_share": tumour, "background_share": background}
@@ -117,6 +118,22 @@ def sphere_rows(method: Method) -> Iterator[Row]:
             yield {"ml": volume_ml(mask), "dsc": petseg.evaluate(mask, truth).dsc}
 
 
+def print_normal_tissue() -> None:
+    """What the default makes of clicks on no tumour and no hot organ, in the three real whole scans."""
+    rng, lines = np.random.default_rng(0), {band: [] for band in NORMAL_SUV}
+    for case in map(Outlined.read, find_cases(Path(os.environ["PETSEG_DATA"]) / "wholebody")):
+        smooth = ndimage.gaussian_filter(case.study.pet.array, 1)
+        smooth[ndimage.maximum_filter(case.truth.array, 11) > 0] = 0
+        for (low, high), volumes in lines.items():
+            for voxel in rng.choice(np.argwhere((smooth > low) & (smooth < high)), NORMAL_CLICKS):
+                volumes.append(volume_ml(clicked(case.study, tuple(voxel), METHODS[DEFAULT_METHOD])[0]))
+    rows = [
+        [f"{low} to {high}", f"{ml.count(0)} of {len(ml)}", f"{max(ml):.0f}"]
+        for (low, high), ml in lines.items()
+    ]
+    print_table("SUV at the click | Refused | Largest outline, ml", rows)
+
+
 def measure(name: str, coseg: Path | None) -> dict[str, list[Row]]:
     other_clicks = OTHER_CLICKS * (name in (DEFAULT_METHOD, "rg40", "suv2.5"))
     rows = [tumour_row(case, left_out(name, key, coseg), other_clicks) for key, case in tumours().items()]
@@ -191,6 +208,7 @@ def main() -> None:
     results = {path.stem: json.loads(path.read_text()) for path in sorted(asked.results.glob("*.json"))}
     if DEFAULT_METHOD in results:
         print_tumours({name: each["tumours"] for name, each in results.items()})
+        print_normal_tissue()
     print_spheres({name: each["spheres"] for name, each in results.items() if each["spheres"]})
 
 

@@ -89,15 +89,17 @@ def channels(
 
 
 def sampled(volume: Volume, grid: Grid) -> Array:
-    """Values on a window, at a cost that is the window's alone. Past the image its edge goes on."""
+    """Values on a window, at a cost that is the window's alone. Past its edge the image is mirrored, which
+    makes a lesion that the edge cuts whole again.
+    """
     matrix = (grid.steps_mm @ np.linalg.inv(volume.grid.steps_mm)).T
     first = volume.grid.to_indices(grid.origin_mm)
     if min(grid.spacing_mm) <= 2 * min(volume.grid.spacing_mm):
-        return ndimage.affine_transform(volume.array, matrix, first, grid.shape, np.float32, 1, "nearest")
+        return ndimage.affine_transform(volume.array, matrix, first, grid.shape, np.float32, 1, "reflect")
     # Much finer voxels, a CT's above all, are averaged from eight points, to calm their noise.
     doubled = tuple(2 * side for side in grid.shape)
     first = first - matrix.sum(axis=1) / 4
-    fine = ndimage.affine_transform(volume.array, matrix / 2, first, doubled, np.float32, 0, "nearest")
+    fine = ndimage.affine_transform(volume.array, matrix / 2, first, doubled, np.float32, 0, "reflect")
     fine = fine[::2] + fine[1::2]
     fine = fine[:, ::2] + fine[:, 1::2]
     return (fine[:, :, ::2] + fine[:, :, 1::2]) / 8
