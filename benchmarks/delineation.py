@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from time import process_time
+from time import perf_counter
 
 import numpy as np
 from scipy import ndimage
@@ -94,9 +94,9 @@ def clicked(study: Study, voxel: tuple[int, ...], method: Method) -> tuple[Volum
 
 def tumour_row(case: Outlined, method: Method, other_clicks: int) -> Row:
     study, truth = case.study, case.truth
-    hottest, started = highest(study.pet.array, truth.array), process_time()
+    hottest, started = highest(study.pet.array, truth.array), perf_counter()
     mask, outline = clicked(study, hottest, method)
-    row = {"seconds": process_time() - started, "refused": outline is None} | petseg.evaluate(
+    row = {"seconds": perf_counter() - started, "refused": outline is None} | petseg.evaluate(
         mask, truth
     ).metrics()
     if method.outlines_ct:

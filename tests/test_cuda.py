@@ -47,7 +47,12 @@ def test_training_follows_the_cpus_curve(tmp_path, optimiser):
     schedule = Schedule(steps=60, learning_rate=0.05, optimiser=optimiser, validations=6, averaging_steps=4)
     batches, loss = partial(prefetched, noise_batch), torch.nn.functional.binary_cross_entropy_with_logits
     here, there = (
-        [row["loss"] for row in fit(small_network(), batches, loss, schedule, tmp_path / on, device=on)[1:]]
+        [
+            row["loss"]
+            for row in fit(small_network(), batches, loss, schedule, tmp_path / on, device=on, replay=True)[
+                1:
+            ]
+        ]
         for on in ("cpu", "cuda")
     )
     assert here[-1] < 0.7 * here[0]

@@ -12,7 +12,8 @@ INTERRUPTED = 130
 
 # What torch, OpenVINO, ITK and Python's threads say in a RuntimeError.
 _NO_MEMORY = re.compile(
-    r"bad_alloc|(can't|cannot|failed to) alloc|out of memory|failed to map segment|can't start new thread",
+    r"bad_alloc|(can't|cannot|failed to) alloc|out of memory|failed to map segment|can't start new thread"
+    r"|DataLoader worker .*(killed by signal: Killed|exited unexpectedly)",
     re.I,
 )
 

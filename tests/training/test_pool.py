@@ -1,11 +1,16 @@
+import os
+import signal
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from jobs.jobs_support import room_for
 from scipy.spatial.transform import Rotation
 
 from petseg.errors import InputError
+from petseg.exits import advice_on
 from petseg.grid import Grid
 from petseg.training import pool
 from petseg.training.warping import knots, warped
@@ -45,6 +50,21 @@ def unreadable_lot(rng):
 def test_a_workers_complaint_arrives_as_it_was_made():
     with pytest.raises(InputError, match=r"^map\.nii\.gz is damaged\.$"):
         list(pool.Pool(unreadable_lot, marks_of, [0], 1, 200, CPU)(range(1)))
+
+
+def test_full_shared_memory_is_named_and_does_not_hang():
+    with pytest.raises(InputError, match="shm-size"), room_for(50):
+        list(pool.Pool(marked_lot, marks_of, [0], 1, 200, CPU)(range(1)))
+
+
+def killed_lot(rng):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_worker_that_the_system_kills_ends_in_advice_on_memory():
+    with pytest.raises(RuntimeError) as failure:
+        list(pool.Pool(killed_lot, marks_of, [0], 1, 200, CPU)(range(1)))
+    assert "not enough memory" in advice_on(failure.value)
 
 
 @given(st.integers(0, 1000))

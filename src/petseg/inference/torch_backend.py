@@ -68,7 +68,7 @@ class TorchBackend(Backend):
         if self._on_gpu:
             for norm in (each for each in network.modules() if isinstance(each, nn.InstanceNorm3d)):
                 norm.forward = partial(_instance_norm, norm.weight, norm.bias, norm.eps)  # type: ignore[method-assign]
-        return network.eval().to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        return network.eval().to(self.device.name, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 def _instance_norm(weight: Tensor | None, bias: Tensor | None, eps: float, windows: Tensor) -> Tensor:

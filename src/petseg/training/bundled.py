@@ -89,4 +89,13 @@ class PhantomRecipe(Recipe):
         )
         network.fixed_statistics = stage > 0
         schedule, folder = self.finish if stage else self.trunk, run.folder / f"stage_{stage}"
-        fit(network, pool, phantom_loss, schedule, folder, device=run.device, progress=run.progress)
+        fit(
+            network,
+            pool,
+            phantom_loss,
+            schedule,
+            folder,
+            device=run.device,
+            progress=run.progress,
+            replay=True,
+        )

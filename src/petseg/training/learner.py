@@ -26,7 +26,9 @@ _GRADIENT_NORM_LIMIT = 12.0  # nnU-Net's
 
 
 class Learner:
-    def __init__(self, network: nn.Module, loss: Loss, schedule: Schedule, device: torch.device) -> None:
+    def __init__(
+        self, network: nn.Module, loss: Loss, schedule: Schedule, device: torch.device, replay: bool
+    ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self.averaged = deepcopy(network) if schedule.averaging_steps > 1 else network
         self._loss, self._schedule, self._device = loss, schedule, device
@@ -37,7 +39,7 @@ class Learner:
         self._dtype = torch.bfloat16 if wide else torch.float16
         self._scaler = torch.GradScaler(device.type, enabled=self._on_gpu and not wide)
         # Only Muon reads its rate from the GPU, as a replayed step must.
-        self._replay = Replay(device) if wide and isinstance(self._optimiser, Muon) else None
+        self._replay = Replay(device) if replay and wide and isinstance(self._optimiser, Muon) else None
         self._rates = torch.zeros(2, device=device)
 
     def learn(self, step: int, batch: Sequence[Array | Tensor]) -> float:

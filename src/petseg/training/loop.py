@@ -42,13 +42,18 @@ def fit(
     validate: Validate = lambda network: {},
     device: str = "auto",
     progress: Progress = silent,
+    *,
+    replay: bool = False,
 ) -> Curves:
     """Train `network` in place, going on from the checkpoint in `folder` if there is one.
 
     If each batch depends on its step alone, a run that was killed and resumed ends in the same weights as
     one that was not. The network ends on the CPU, in evaluation mode.
+
+    `replay` allows a CUDA graph. It needs batches of one shape, and a network and loss that neither copy
+    from the CPU (as indexing with a list does) nor wait for the GPU.
     """
-    learner = Learner(network, loss, schedule, training_device(device))
+    learner = Learner(network, loss, schedule, training_device(device), replay)
     checkpoint = folder / CHECKPOINT_FILE
     curves: Curves = learner.restore(checkpoint) if checkpoint.exists() else []
     curves = curves or [{"step": 0} | _scores(learner, validate), _open_row(0)]

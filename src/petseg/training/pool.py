@@ -64,7 +64,7 @@ class Pool:
         def batch(step: int) -> Batch:
             while not held or held[-1][0] < self._lots_of(step)[-1]:
                 number, lot = next(coming)
-                if isinstance(lot, InputError):
+                if isinstance(lot, Exception):
                     raise lot
                 held.append((number, _Lot(lot[0].to(self.device, non_blocking=True), lot[1])))
             return self.cut(self._draw([lot for _, lot in held], step))
@@ -131,16 +131,26 @@ class _Lots(Dataset[Any]):
     make: Callable[[np.random.Generator], list[Source]]
     seed: Sequence[int]
 
-    def __getitem__(self, number: int) -> tuple[Tensor, _Contents] | InputError:
+    def __getitem__(self, number: int) -> tuple[Tensor, _Contents] | Exception:
         try:
-            sources = self.make(np.random.default_rng([*self.seed, 1, number]))
-        except InputError as error:  # raised here, it would reach the user inside a traceback
+            return _packed(self.make(np.random.default_rng([*self.seed, 1, number])))
+        except (InputError, OSError) as error:  # raised here, it would reach the user inside a traceback
             return error
-        views = [view for source in sources for view in source.views]
-        contents = _Contents(
-            [source.images.shape for source in sources],
-            np.cumsum([0, *(source.images.size for source in sources)]).tolist(),
-            np.repeat(np.arange(len(sources)), [len(source.views) for source in sources]),
-            {name: np.array([view[name] for view in views], np.float32) for name in views[0]},
-        )
-        return torch.cat([torch.from_numpy(source.images).half().flatten() for source in sources]), contents
+
+
+def _packed(sources: list[Source]) -> tuple[Tensor, _Contents]:
+    views = [view for source in sources for view in source.views]
+    contents = _Contents(
+        [source.images.shape for source in sources],
+        np.cumsum([0, *(source.images.size for source in sources)]).tolist(),
+        np.repeat(np.arange(len(sources)), [len(source.views) for source in sources]),
+        {name: np.array([view[name] for view in views], np.float32) for name in views[0]},
+    )
+    values = torch.cat([torch.from_numpy(source.images).half().flatten() for source in sources])
+    try:  # left to the queue's own thread, a failure would leave the training waiting for ever
+        return values.share_memory_(), contents
+    except RuntimeError:
+        raise InputError(
+            "Shared memory has too little free space for the training's scans. "
+            "Free /dev/shm, or start the container with --shm-size 8g."
+        ) from None

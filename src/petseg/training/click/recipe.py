@@ -94,7 +94,7 @@ class ClickRecipe(CrossValidatedRecipe):
         sizes = self.batch_size, self.steps_per_lot
         pool = Pool(partial(lot, real), cut, (self.seed, stage), *sizes, training_device(run.device))
         schedule = self.fine_tune if stage else self.trunk
-        fit(network, pool, _loss, schedule, folder, device=run.device, progress=run.progress)
+        fit(network, pool, _loss, schedule, folder, device=run.device, progress=run.progress, replay=True)
 
 
 def _loss(logits: Tensor, truth: Tensor) -> Tensor:

@@ -56,17 +56,18 @@ class RealTumour:
         kind, lumps = rng.random(), smooth_noise(rng, inside.shape, grain * rng.uniform(0.5, 1))
         if kind < 0.2:  # a dead core
             depth = blur(self.cover, rng.uniform(5, 12) / self.voxel_mm)
-            suv *= np.minimum(rng.uniform(0.2, 0.9) / (suv + 0.01), 1) ** np.clip(
-                12 * (depth - 0.88) + lumps / 2, 0, 1
-            )
+            suv = _cooled(suv, rng.uniform(0.2, 0.9), np.clip(12 * (depth - 0.88) + lumps / 2, 0, 1))
         elif kind < 0.3:  # fat
             fat = self.cover * np.clip(2 * (lumps + rng.normal(0.3, 0.6)), 0, 1)
-            suv *= np.minimum(background * rng.uniform(0.8, 2) / (suv + 0.01), 1) ** blur(
-                fat, 3 / self.voxel_mm
-            )
+            suv = _cooled(suv, background * rng.uniform(0.8, 2), blur(fat, 3 / self.voxel_mm))
             change_hu -= fat * rng.uniform(70, 125)
         density = self.density + change_hu * (self.density > _SOFT_DENSITY)
         return replace(self, suv=suv * log_uniform(rng, 0.75, 1.3), density=density)
+
+
+def _cooled(suv: Floats, level_suv: float, share: Floats) -> Floats:
+    """Down to a level where `share` is 1, and on the log scale part of the way elsewhere."""
+    return suv * np.minimum(level_suv / (suv + 0.01), 1) ** share
 
 
 def graft(rng: Generator, scene: Scene, tumour: RealTumour, lesion: Lesion, scanner: Scanner) -> None:
