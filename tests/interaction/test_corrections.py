@@ -42,6 +42,11 @@ def test_a_background_click_on_the_hottest_voxel_removes_a_lesion_however_long()
     assert not corrected(bar, study, background=[hottest]).any()
 
 
+def test_a_background_scribble_that_grazes_the_core_keeps_most_of_the_tumour():
+    scribble = [(x, 24, 20) for x in range(17, 24)] + [(22, y, 20) for y in range(21, 28)]
+    assert corrected(ball(LEFT, 27), background=scribble)[ball(LEFT, 18)].mean() > 0.8
+
+
 def test_a_background_scribble_on_the_rim_trims_and_keeps_the_tumour():
     generous = ball(LEFT, 27)
     mask = corrected(generous, background=[(22, y, 20) for y in range(22, 27)])

@@ -8,7 +8,7 @@ from typer import Option
 from petseg.cli.terminal import progress_bar
 from petseg.errors import InputError
 
-_SEED = 1
+_SEED = 5
 _LESIONS = 5
 _CASE = "phantom"
 

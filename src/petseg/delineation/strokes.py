@@ -14,7 +14,7 @@ from petseg.volume import Volume
 
 _NEAREST_REACH_MM, _FARTHEST_REACH_MM = 10.0, 60.0
 _CORE = 0.75
-"""The mean of a stroke's SUV and depth, each as a share of the lesion's greatest."""
+"""The mean of a voxel's SUV and depth, each as a share of the lesion's greatest."""
 _SUMMIT = 1.15
 _TINY_SUV = 1e-6
 
@@ -62,8 +62,9 @@ def false_tumour(pet: Volume, lesion: Array, stroke: Array, tumor: Array) -> Arr
 
 
 def _is_at_core(suv: Array, lesion: Array, depth_mm: Array, stroke: Array) -> bool:
-    heat = suv[stroke].max() / max(suv[lesion].max(), _TINY_SUV)
-    return heat >= 1 or (heat + depth_mm[stroke].max() / depth_mm.max()) / 2 >= _CORE
+    """A quarter of a scribble must be, since one around a piece of rim can graze the core."""
+    heat = suv[stroke] / max(suv[lesion].max(), _TINY_SUV)
+    return heat.max() >= 1 or np.quantile(heat + depth_mm[stroke] / depth_mm.max(), 0.75) / 2 >= _CORE
 
 
 def _stands_apart(suv: Array, rest: Array, hill: Array) -> bool:
