@@ -1,3 +1,6 @@
+import ctypes
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -95,3 +98,17 @@ def test_instance_norm_stays_exact_on_a_large_window_of_even_air(tmp_path):
     air = np.full((1, 2, *window), -3.32, np.float32)
     fast, reference = (open_backend(model, ("0",), window, device) for device in ("cpu", "torch-cpu"))
     assert np.abs(fast.margins(air, "0") - reference.margins(air, "0")).mean() < 5e-3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's stack_t")
+def test_a_further_backend_leaves_the_stack_for_signals_alone(tmp_path):
+    def signal_stack():
+        described = (ctypes.c_size_t * 3)()
+        assert ctypes.CDLL(None).sigaltstack(None, described) == 0
+        return described[0]
+
+    model = seeded_model(tmp_path)
+    backends = [open_backend(model, ("0",), (16, 16, 16), "cpu")]
+    with_one = signal_stack()
+    backends.append(open_backend(model, ("0",), (16, 16, 16), "cpu"))
+    assert signal_stack() == with_one

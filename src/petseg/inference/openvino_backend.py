@@ -17,6 +17,10 @@ import openvino
 
 from petseg.inference.openvino_unet import UNetGraph
 
+# Each core installs a stack for signal handlers. Two that are freed out of order leave a freed one in place,
+# and the next signal, Ctrl-C included, can then crash the process.
+_CORE = openvino.Core()
+
 
 class OpenVinoBackend(Backend):
     name = "openvino cpu"
@@ -25,7 +29,7 @@ class OpenVinoBackend(Backend):
         self.card = model.card
         graph = UNetGraph(spec, len(self.card.channels), self.card.logits, window)
         self._weights = {fold: _inputs(graph, model, fold) for fold in folds}
-        self._request = openvino.Core().compile_model(graph.model, "CPU", _config()).create_infer_request()
+        self._request = _CORE.compile_model(graph.model, "CPU", _config()).create_infer_request()
 
     def logits(self, windows: Array, fold: str) -> Array:
         self._request.set_input_tensors(self._weights[fold])
