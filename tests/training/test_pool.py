@@ -1,5 +1,8 @@
+import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -65,6 +68,28 @@ def test_a_worker_that_the_system_kills_ends_in_advice_on_memory():
     with pytest.raises(RuntimeError) as failure:
         list(pool.Pool(killed_lot, marks_of, [0], 1, 200, CPU)(range(1)))
     assert "not enough memory" in advice_on(failure.value)
+
+
+KILLED_WITH_LOTS_WAITING = """
+import os, time, numpy, torch
+from petseg.training.pool import Pool, Source
+
+def lot(rng):
+    return [Source(numpy.zeros((1, 2, 2, 2)), [{"more_than_a_pipe_holds": numpy.zeros(100_000)}])]
+
+batches = Pool(lot, len, [0], 1, 200, torch.device("cpu"))(range(9999))
+next(batches)
+time.sleep(0.5)
+os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.skipif(
+    multiprocessing.get_all_start_methods()[0] != "fork", reason="the script has no main guard"
+)
+def test_the_workers_of_a_killed_run_end_too():
+    ended = subprocess.run([sys.executable, "-c", KILLED_WITH_LOTS_WAITING], capture_output=True, timeout=90)
+    assert ended.returncode == -signal.SIGKILL, ended.stderr
 
 
 @given(st.integers(0, 1000))

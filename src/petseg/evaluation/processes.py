@@ -25,7 +25,7 @@ def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iter
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     pool = Parallel(
-        min(workers, cpu_count()), return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
+        min(workers, cpu_count()), return_as="generator", initializer=end_with, initargs=(os.getpid(),)
     )
     try:
         yield from pool(map(delayed(work), jobs))
@@ -35,7 +35,7 @@ def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iter
         ) from None
 
 
-def _end_with(parent: int) -> None:
+def end_with(parent: int) -> None:
     """The workers of a killed run would otherwise idle for minutes, and keep its pipes open."""
 
     def watch() -> None:

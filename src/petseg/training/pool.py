@@ -5,6 +5,7 @@ depends on its step alone, whatever the number of workers.
 """
 
 import gc
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from petseg.errors import InputError
+from petseg.evaluation.processes import end_with
 from petseg.grid import Array, Shape
 from petseg.training.chance import Chance
 from petseg.training.loop import Batch, prefetched
@@ -104,6 +106,7 @@ class Pool:
 def _start_worker(_number: int) -> None:
     gc.freeze()  # a forked process crashes if it frees what its parent left on the GPU
     threadpool_limits(1)
+    end_with(os.getppid())
 
 
 @dataclass(frozen=True)
