@@ -59,9 +59,7 @@ class ChannelResampler:
         """The slabs used last are kept, so that a scan of any length takes bounded memory."""
         kept = self._slabs.pop(slices.start, None)
         slab = self._slabs[slices.start] = self._normalised(slices) if kept is None else kept
-        if len(self._slabs) * slab.nbytes > (
-            _KEPT_BYTES if self._device.name == "cpu" else _KEPT_BYTES_ON_GPU
-        ):
+        if len(self._slabs) * slab.nbytes > (_KEPT_BYTES_ON_GPU if self._device.is_gpu else _KEPT_BYTES):
             del self._slabs[next(iter(self._slabs))]
         return slab
 

@@ -17,6 +17,10 @@ class Device:
     library: ModuleType = np
     name: str = "cpu"
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.name != "cpu"
+
     def put(self, array: Array) -> DeviceArray:
         # Flattening also clears the negative stride of a flipped axis of one voxel, which torch refuses.
         flat = np.require(array, np.float32, ["C", "W"]).ravel()

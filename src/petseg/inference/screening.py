@@ -52,7 +52,7 @@ class Screening(Sweep):
     def _next(self, window: Window) -> list[Pass]:
         """A quarter as many members again; more on a GPU, where a pass costs less than weighing the doubt."""
         done, backend = self.done[window], self.ensemble.backend
-        more = max(done // 4, 1) if backend.device.name == "cpu" else max(done, backend.batch_size // 2, 1)
+        more = max(done, backend.batch_size // 2, 1) if backend.device.is_gpu else max(done // 4, 1)
         return passes_of([window], self.members[done : done + more])
 
     def _absorb(self, window: Window, margins: DeviceArray) -> None:

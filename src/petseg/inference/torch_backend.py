@@ -25,18 +25,17 @@ class TorchBackend(Backend):
         self.card = model.card
         self.name = f"torch {device}"
         self.device = Device(torch, device)
-        self._on_gpu = device != "cpu"
-        if self._on_gpu and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
+        if self.device.is_gpu and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
             raise InputError(f"torch finds no GPU {device!r} on this machine. Choose the device auto or cpu.")
         # float16 and not bfloat16, which the platform's T4 lacks.
-        self._dtype = torch.float16 if self._on_gpu else torch.float32
+        self._dtype = torch.float16 if self.device.is_gpu else torch.float32
         self._networks = {fold: self._load(model, fold) for fold in folds}
-        if self._on_gpu:
+        if self.device.is_gpu:
             free_bytes, _ = torch.cuda.mem_get_info(device)
             voxels = min(free_bytes // 2 // _BYTES_A_WINDOW_VOXEL, _LARGEST_BATCH_VOXELS)
             self.batch_size = min(max(voxels // prod(window), 1), _LARGEST_BATCH)
         # torch runs one small window on the CPU with a kernel several times slower than the one for two.
-        self._pairs_windows = not self._on_gpu and prod(window) <= _SMALL_WINDOW_VOXELS
+        self._pairs_windows = not self.device.is_gpu and prod(window) <= _SMALL_WINDOW_VOXELS
         if self._pairs_windows:
             self.batch_size = 4
 
@@ -56,7 +55,7 @@ class TorchBackend(Backend):
     def _run(self, batch: Tensor, fold: str) -> Tensor:
         if self._pairs_windows and len(batch) == 1:
             return self._run(torch.cat([batch, batch]), fold)[:1]
-        with torch.autocast("cuda", self._dtype, enabled=self._on_gpu):
+        with torch.autocast("cuda", self._dtype, enabled=self.device.is_gpu):
             return self._networks[fold](batch.contiguous(memory_format=torch.channels_last_3d)).float()
 
     def _load(self, model: Model, fold: str) -> nn.Module:
@@ -65,7 +64,7 @@ class TorchBackend(Backend):
         ):  # the CPU takes a third of a second to draw a fold's first weights
             network = build_network(self.card.network, len(self.card.channels), self.card.logits)
         load_weights(network, model.weights(fold))
-        if self._on_gpu:
+        if self.device.is_gpu:
             for norm in (each for each in network.modules() if isinstance(each, nn.InstanceNorm3d)):
                 norm.forward = partial(_instance_norm, norm.weight, norm.bias, norm.eps)  # type: ignore[method-assign]
         return network.eval().to(self.device.name, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]

@@ -37,8 +37,8 @@ def cut(draw: Draw, card: Card) -> Batch:
 
 def _depths_in(field: Tensor, shape: Shape) -> list[Tensor]:
     """Along each axis, how many voxels inside the field of view each one lies."""
-    ramps = torch.meshgrid(*(torch.arange(side, device=field.device) for side in shape), indexing="ij")
-    lines = ramps[0][:, :1, :1], ramps[1][:1, :, :1], ramps[2][:1, :1]
+    z, y, x = (torch.arange(side, device=field.device) for side in shape)
+    lines = z[:, None, None], y[:, None], x
     first, last = field.permute(1, 2, 0)[..., None, None, None]
     return [
         torch.minimum(line - low, high - line) for line, low, high in zip(lines, first, last, strict=True)

@@ -14,7 +14,7 @@ from petseg.training.closeups.masses import mass
 from petseg.training.phantoms.body import Body, make_body
 from petseg.training.phantoms.fields import log_uniform
 from petseg.training.phantoms.patient import scan_of
-from petseg.training.phantoms.real_tumours import RealTumour
+from petseg.training.phantoms.real_tumours import BODY_SUV, RealTumour
 from petseg.training.phantoms.tissues import Organ, Tracer
 from petseg.training.pool import Source, View
 from petseg.training.warping import knots
@@ -40,7 +40,6 @@ _ATTENTION = {
 _SMALLEST_FIELD_MM = 130
 _ANY_WAY_UP = 0.5
 _FAR_VOXELS = 1000.0
-_BODY_SUV = 0.12
 _CORE = 0.9
 _SMALLEST_CORE_VOXELS = 5
 
@@ -103,7 +102,7 @@ class Lots:
         return field
 
     def _crop(self, rng: Generator, grid: Grid, suv: Array, hu: Array, cover: Array) -> Source:
-        labels = np.select([cover > 0.5, suv > _BODY_SUV], [Organ.LESION, Organ.SOFT_TISSUE], Organ.AIR)
+        labels = np.select([cover > 0.5, suv > BODY_SUV], [Organ.LESION, Organ.SOFT_TISSUE], Organ.AIR)
         points_mm = grid.to_mm(rng.choice(np.argwhere(cover > 0.5), 300))
         cores = core_shares(cover) * self.voxel_mm**3 / (1000 * grid.voxel_ml)
         views = [self._view_of_crop(rng, grid, points_mm) for _ in range(_VIEWS_OF_A_CROP)]

@@ -27,7 +27,7 @@ def focus(rng: Generator) -> Scene:
     canvas = Canvas.of(rng, np.minimum(150, _MOST_VOXELS_A_SIDE * spacing_mm), spacing_mm)
     centre_mm, background_suv = canvas.size_mm / 2, log_uniform(rng, 0.4, 2.4)
     peak_suv = min(background_suv * log_uniform(rng, 3, 25), 45) + 1
-    suv, hu = _tissue(canvas, centre_mm, np.full(3, radius_mm), background_suv)
+    suv, hu = _tissue(canvas, centre_mm, radius_mm, background_suv)
     if rng.random() < _FOCI_IN_AN_ORGAN:
         background_suv = log_uniform(rng, 1.7, 3.5) if rng.random() < 0.75 else log_uniform(rng, 4, 14)
         peak_suv = background_suv * log_uniform(rng, 2.2, 7)
@@ -57,12 +57,12 @@ def focus_in(real: Scene, rng: Generator) -> Scene:
     return Scene(Study(pet.with_array(suv), real.study.ct), pet.with_array(_contour(own, rng)))
 
 
-def _tissue(canvas: Canvas, centre_mm: Array, radii_mm: Array, background_suv: float) -> tuple[Array, Array]:
+def _tissue(canvas: Canvas, centre_mm: Array, radius_mm: float, background_suv: float) -> tuple[Array, Array]:
     """SUV and HU of muscle, fat and bone in a limb or a trunk, with an airway or a lung now and then."""
     rng = canvas.rng
     suv = background_suv * np.exp(rng.uniform(0.05, 0.35) * canvas.texture(rng.uniform(6, 20)))
-    girth_mm = radii_mm[1:].mean() + log_uniform(rng, 15, 160)
-    axis_mm = centre_mm + ACROSS * canvas.direction() * (girth_mm - radii_mm[1:].mean() - 3)
+    girth_mm = radius_mm + log_uniform(rng, 15, 160)
+    axis_mm = centre_mm + ACROSS * canvas.direction() * (girth_mm - radius_mm - 3)
     body_mm = canvas.depth_mm(axis_mm, np.array([2000, girth_mm, girth_mm * 1.15]), 0.02, tilt=0.08)
     streaks = rng.uniform(0.3, 2) - canvas.texture(rng.uniform(3, 9))
     fat = np.maximum(canvas.filled(rng.uniform(2, 25) - body_mm), canvas.filled(-8 * streaks))
@@ -72,7 +72,7 @@ def _tissue(canvas: Canvas, centre_mm: Array, radii_mm: Array, background_suv: f
     )
     for chance, tube_mm, tube_hu in ((0.8, rng.uniform(6, 17), 600), (0.3, log_uniform(rng, 5, 90), -900)):
         if rng.random() < chance:
-            offset_mm = ACROSS * canvas.direction() * (radii_mm[1:].mean() + tube_mm) * rng.uniform(0.7, 1.8)
+            offset_mm = ACROSS * canvas.direction() * (radius_mm + tube_mm) * rng.uniform(0.7, 1.8)
             tube = canvas.filled(
                 canvas.depth_mm(centre_mm + offset_mm, tube_mm * np.array([9, 1, 1]), 0.1, 0.3)
             )

@@ -13,7 +13,7 @@ from petseg.training.phantoms.lesions import Lesion, implant
 from petseg.training.phantoms.scanner import Scanner
 from petseg.training.phantoms.scene import Scene, View
 
-_BODY_SUV = 0.12
+BODY_SUV = 0.12
 _SOFT_DENSITY = 950
 _LEFT_AS_IT_IS = 0.3
 
@@ -46,8 +46,8 @@ class RealTumour:
         if rng.random() < _LEFT_AS_IT_IS:
             return self
         inside, grain = self.cover > 0.5, max(self.radius_mm / self.voxel_mm, 2)
-        tissue = self.suv[~inside & (self.suv > _BODY_SUV)]
-        background = float(np.median(tissue)) if tissue.size else _BODY_SUV
+        tissue = self.suv[~inside & (self.suv > BODY_SUV)]
+        background = float(np.median(tissue)) if tissue.size else BODY_SUV
         excess = np.maximum(self.suv - background, 0)
         least_gain = np.clip(max(background, 0.6) / (excess[inside].mean() + 1e-3), 0.2, 1)
         patches = smooth_noise(rng, inside.shape, grain * rng.uniform(0.4, 1.2))
