@@ -155,6 +155,11 @@ def bounding_box(mask: Array, margin: int | Shape = 0) -> Box | None:
     return grown(tight, margin, mask.shape)
 
 
+def box_of(voxels: Array) -> Box:
+    """The smallest box around the voxels, one a row."""
+    return tuple(map(slice, voxels.min(axis=0).tolist(), (voxels.max(axis=0) + 1).tolist()))
+
+
 def grown(box: Box, margin: int | Shape, shape: Shape) -> Box:
     """The box with `margin` more voxels on every side, as far as `shape` reaches."""
     return tuple(

@@ -9,7 +9,7 @@ from sys import platform
 import numpy as np
 
 from petseg.errors import InputError
-from petseg.grid import Shape
+from petseg.grid import Box, Shape
 from petseg.inference.device import HOST, Device, DeviceArray, fetch
 from petseg.models.card import Card
 from petseg.models.model import Model
@@ -21,10 +21,15 @@ class Backend(ABC):
     name: str
     device: Device = HOST
     batch_size = 1
+    can_focus = False
+    """Whether `logits_in` saves work. Such a back end takes one window at a time."""
 
     @abstractmethod
     def logits(self, windows: DeviceArray, fold: str) -> DeviceArray:
         """From (window, channel, z, y, x) to (window, logit, z, y, x), valid until the next call."""
+
+    def logits_in(self, box: Box, windows: DeviceArray, fold: str) -> DeviceArray:
+        return self.logits(windows, fold)[:, :, *box]
 
     def margins(self, windows: DeviceArray, fold: str) -> DeviceArray:
         """By how much the lesion beats each rival, head after head. NumPy in gives NumPy out.

@@ -15,15 +15,14 @@ class Blend:
         self.sums = device.zeros((margins, *tiling.shape))
         self._votes = np.zeros(tiling.counts, np.float32)
 
-    def add(self, window: Window, margins: DeviceArray, votes: int = 1) -> None:
-        """With no vote, `margins` corrects what the window gave before."""
+    def add(self, window: Window, margins: DeviceArray) -> None:
         reach = self.tiling.box(window)
         box = grown(reach, 0, self.tiling.shape)
         along_z, along_y, along_x = self.tiling.share(window, box)
         weighted = margins[:, *within(box, reach)] * self.device.put(along_y * along_x)
         weighted *= self.device.put(along_z)
         self.sums[:, *box] += weighted
-        self._votes[window] += votes
+        self._votes[window] += 1
 
     def mean(self, box: Box) -> DeviceArray:
         """The margins in a box; 0 where no window has been."""

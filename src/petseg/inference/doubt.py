@@ -1,54 +1,52 @@
-"""Whether a mask is settled, given how far each voxel's lead could still move."""
+"""How closely the lead must be known at summits and on outlines, for the mask to be that of all passes."""
 
-from math import sqrt
+from math import inf, pi, sqrt
 
 import numpy as np
 
 from petseg.grid import Array
-from petseg.inference.device import DeviceArray, fetch
-from petseg.lesions import label_lesions
+from petseg.inference.coverage import Coverage, Tally
+from petseg.inference.planning import Demand
+from petseg.inference.survey import DISPUTED_SPREADS, SPREADS_A_REACH, Findings, Probes
 
-_OPEN_VOXELS, _OPEN_SHARE, _MOST_OPEN_SHARE = 2, 0.12, 0.3
-_AMPLE_VOXELS = 1000
-_SHARE_LOST_ALONE = 0.5
-_MANY_VOXELS = 100_000
-
-
-def unsettled_voxels(lead: DeviceArray, swing: DeviceArray, disputed: float, found: int) -> int:
-    """How many voxels could change sides, in lesions that could come or go or have more than they can spare.
-
-    A lead of 0 stands for a voxel that no window has seen. `disputed` is the share of the swing that
-    the members' disputes take up, and `found` the scan's voxels of tumour.
-    """
-    possible = (lead > -swing) & (lead != 0)
-    is_open = possible & (lead < swing)
-    count = int(is_open.sum())
-    if not 0 < count < _MANY_VOXELS:  # telling more apart would take longer than a GPU's pass
-        return count
-    lead, possible, is_open = map(fetch, (lead, possible, is_open))
-    labels, lesions = label_lesions(possible)
-    sizes, still_open = (np.bincount(labels[part], minlength=lesions + 1) for part in (possible, is_open))
-    unsettled = (still_open > _spare(sizes, disputed, found)) | (still_open == sizes)
-    # An open summit may yet come or go as a lesion of its own, on a larger one's flank too.
-    flanks = np.argwhere(is_open)[~unsettled[labels[is_open]]]
-    unsettled[labels[*_summits(lead, flanks).T]] = True
-    return int(still_open[unsettled].sum())
+_STANDARD_ERRORS = 2.6
+_ERROR_OF_A_KEPT_SUMMIT = 0.2
+"""In logits. Keeping a speck that all passes would just drop does less harm than losing one."""
+_TURNED_SHARE, _WEIGHT_OF_DISPUTES = 0.02, 3
+_TURNED_A_DISPUTED_VOXEL = sqrt(2 / pi) / (2 * DISPUTED_SPREADS)
+"""By an error of one spread: its mean size, over the width of the band that such voxels lie in."""
+_LEFT_BY_A_ROUND, _LEAST_GAIN = 0.75, 0.01
 
 
-def _spare(sizes: Array, disputed: float, found: int) -> Array:
-    """How many voxels of each lesion may stay open: more, the closer the members agree.
+def summits_demand(summits: Probes, coverage: Coverage, reach: float) -> Demand:
+    """No lesion may come or go."""
+    errors = Tally(coverage, summits.voxels).errors()
+    # A few passes can agree by chance, so the spread leans on the reach until there are many.
+    spreads = np.sqrt(summits.variance + (reach / SPREADS_A_REACH) ** 2 * errors)
+    logits = np.maximum(abs(summits.lead) / _STANDARD_ERRORS, _ERROR_OF_A_KEPT_SUMMIT * (summits.lead > 0))
+    is_open = errors * spreads > logits
+    errors, bearable = errors[is_open], logits[is_open] / spreads[is_open]
+    return Demand(summits.voxels[is_open], 1 / errors, np.maximum(bearable, _after_a_round(errors)))
 
-    Fewer where each weighs more on the DSC: in a scan with little tumour, and in a lesion that is most of it.
-    """
-    shares = min(_OPEN_SHARE / disputed, _MOST_OPEN_SHARE) * (
-        1 - _SHARE_LOST_ALONE * np.minimum(sizes / (found + 1), 1)
+
+def outlines_demand(findings: Findings, coverage: Coverage, reach: float) -> Demand:
+    """Few voxels may change sides, against all that lie in lesions."""
+    probes, size = findings.disputed, findings.lesion_voxels
+    errors = Tally(coverage, probes.voxels).errors()
+    spreads = np.sqrt(probes.variance + (reach / SPREADS_A_REACH * errors) ** 2)
+    is_disputed = abs(probes.lead) < DISPUTED_SPREADS * spreads
+    probes, errors = probes.only(is_disputed), errors[is_disputed]
+    weights = _TURNED_A_DISPUTED_VOXEL * probes.stands_for
+    # A mass that is disputed as a whole changes sides as a whole, and so by far more than is expected.
+    allowed = (
+        _TURNED_SHARE * size**2 / (size + _WEIGHT_OF_DISPUTES * probes.stands_for.sum()) if size else inf
     )
-    return sqrt(min(found / _AMPLE_VOXELS, 1)) * (shares * sizes + _OPEN_VOXELS)
+    if (weights * errors).sum() <= allowed:
+        return Demand(probes.voxels[:0], weights[:0], errors[:0])
+    slack = max(allowed, (weights * _after_a_round(errors)).sum())
+    return Demand(probes.voxels, weights, np.zeros_like(errors), slack)
 
 
-def _summits(values: Array, voxels: Array) -> Array:
-    """Those of the voxels, one a row, that no neighbour tops."""
-    for step in np.ndindex(3, 3, 3):
-        neighbours = (voxels + step - 1).clip(0, np.array(values.shape) - 1)
-        voxels = voxels[values[*voxels.T] >= values[*neighbours.T]]
-    return voxels
+def _after_a_round(errors: Array) -> Array:
+    """Leads move as passes come in, so what they call for is asked anew after a part of the way."""
+    return _LEFT_BY_A_ROUND * errors - _LEAST_GAIN

@@ -77,14 +77,15 @@ class Engine:
         """The settings, or as much of them as the time budget left."""
         card, members, step = self.card, sweep.members, self.card.step
         if sweep.budget.ran_out:
-            members = members[: max(sweep.done.values(), default=1)]
+            members = list(sweep.used) or members[:1]
             if sweep.done.keys() <= set(sweep.cover):
                 step = step * int(1 / step)  # the cover takes every so many windows
+        folds = [fold for fold in card.folds if any(member.fold == fold for member in members)]
         return {
             "exact": self.settings.exact and not sweep.budget.ran_out,
             "step": step,
-            "mirror": len(members) > len(card.folds),
-            "folds": ",".join(card.folds[: len(members)]),
+            "mirror": len(members) > len(folds),
+            "folds": ",".join(folds),
             "device": self.backend.name,
             "windows": len(sweep.done),
             "passes": sweep.ensemble.passes_run,

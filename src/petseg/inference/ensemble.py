@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations, groupby, islice
 from typing import NamedTuple
 
+from petseg.grid import Box
 from petseg.inference.backend import Backend
 from petseg.inference.device import DeviceArray
 from petseg.inference.prepare import Prepared
@@ -23,6 +24,8 @@ class Pass(NamedTuple):
 
     window: Window
     member: Member
+    focus: Box | None = None
+    """The only part of the window whose margins are wanted."""
 
 
 def members_of(card: Card) -> list[Member]:
@@ -41,9 +44,11 @@ class Ensemble:
     def __init__(self, backend: Backend, prepared: Prepared, exact: bool) -> None:
         card = prepared.card
         self.backend, self.prepared = backend, prepared
-        self.tiling = Tiling(prepared.grid.shape, card.window, card.step)
+        stride = card.network.window_multiple if card.aligned else None
+        self.tiling = Tiling(prepared.grid.shape, card.window, card.step, stride)
         self.members = members_of(card)
         self.passes_run = 0
+        self.can_focus = backend.can_focus and not card.takes_clicks  # a further click reuses whole passes
         self._underflow = None
         if exact and card.preparation == "nnunet-v2":
             self._underflow = Underflow(self.tiling, len(self.members) // len(card.folds), backend.device)
@@ -56,10 +61,21 @@ class Ensemble:
 
     def _margins(self, batch: list[Pass], fold: str) -> list[DeviceArray]:
         library = self.backend.device.library
-        windows = [library.flip(self.prepared.window(self.tiling.box(w)), m.mirrored) for w, m in batch]
-        logits = self.backend.logits(library.stack(windows), fold)
+        windows = library.stack(
+            [library.flip(self.prepared.window(self.tiling.box(w)), m.mirrored) for w, m, _ in batch]
+        )
+        if batch[0].focus:
+            logits = self.backend.logits_in(self._mirrored_focus(*batch), windows, fold)
+        else:
+            logits = self.backend.logits(windows, fold)
         self.passes_run += len(batch)
         return [self._unmirrored_margins(job, found) for job, found in zip(batch, logits, strict=True)]
+
+    def _mirrored_focus(self, job: Pass) -> Box:
+        return tuple(
+            slice(length - side.stop, length - side.start) if axis in job.member.mirrored else side
+            for axis, side, length in zip((-3, -2, -1), job.focus or (), self.tiling.window, strict=True)
+        )
 
     def _unmirrored_margins(self, job: Pass, logits: DeviceArray) -> DeviceArray:
         logits = self.backend.device.library.flip(logits, job.member.mirrored)

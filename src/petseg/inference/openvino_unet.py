@@ -23,15 +23,21 @@ Recipe = Callable[[Weights], Array]
 
 
 class UNetGraph:
-    def __init__(self, spec: UNetSpec, channels: int, logits: int, window: Shape) -> None:
-        self._spec = spec
+    def __init__(
+        self, spec: UNetSpec, channels: int, logits: int, window: Shape, *, focusing: bool = False
+    ) -> None:
+        """A `focusing` graph has two last inputs for each decoder stage, coarsest first: the boxes to keep
+        of the stage below and of the skip, each as a row of starts and a row of stops.
+        """
+        self._spec, self._focusing = spec, focusing
+        self._boxes: list[Node] = []
         self._recipes: list[tuple[Node, Recipe]] = []
         image = ops.parameter([1, channels, *window], np.float32)
         features = self._decode(self._encode(image))
         head = f"decoder.seg_layers.{len(spec.decoder_blocks) - 1}"
         scores = self._convolve(features, logits, _ONES, _ONES, lambda weights: weights[f"{head}.weight"])
         scores = ops.add(scores, self._by_channel(logits, lambda weights: weights[f"{head}.bias"]))
-        self.model = openvino.Model([scores], [image, *(node for node, _ in self._recipes)])
+        self.model = openvino.Model([scores], [image, *(node for node, _ in self._recipes), *self._boxes])
 
     def inputs_from(self, weights: Weights) -> list[Array]:
         """What follows the image among the graph's inputs."""
@@ -63,16 +69,25 @@ class UNetGraph:
         for stage, blocks in enumerate(self._spec.decoder_blocks):
             level = len(skips) - 1
             width, kernel = self._spec.features[level], self._spec.kernels[level]
-            x = _leaky(self._join(x, skips.pop(), stage, kernel, self._spec.strides[level + 1]))
+            x = _leaky(
+                self._join(self._cut(x), self._cut(skips.pop()), stage, kernel, self._spec.strides[level + 1])
+            )
             for block in range(1, blocks):
                 x = _leaky(self._unit(x, f"decoder.stages.{stage}.convs.{block}", width, kernel))
         return x
+
+    def _cut(self, x: Node) -> Node:
+        if not self._focusing:
+            return x
+        self._boxes.append(ops.parameter([2, 3], np.int64))
+        starts, stops = (ops.gather(self._boxes[-1], row, 0) for row in (0, 1))
+        return ops.slice(x, starts, stops, _ONES, [2, 3, 4])
 
     def _residual(self, x: Node, name: str, width: int, kernel: Shape, stride: Shape) -> Node:
         shortcut, pooled = x, stride != _ONES
         if pooled:
             shortcut = ops.avg_pool(x, stride, [0] * 3, [0] * 3, stride, exclude_pad=True)
-        if x.shape[1] != width:
+        if _width(x) != width:
             shortcut = self._unit(shortcut, f"{name}.skip.{int(pooled)}", width, _ONES)
         x = _leaky(self._unit(x, f"{name}.conv1", width, kernel, stride))
         return _leaky(ops.add(self._unit(x, f"{name}.conv2", width, kernel), shortcut))
@@ -86,7 +101,7 @@ class UNetGraph:
         name, upsampling, width = (
             f"decoder.stages.{stage}.convs.0",
             f"decoder.transpconvs.{stage}",
-            skip.shape[1],
+            _width(skip),
         )
         biased = self._spec.upsampling_bias
 
@@ -95,42 +110,39 @@ class UNetGraph:
             if biased:
                 bias = weights[f"{upsampling}.bias"].reshape(1, -1, *_ONES)
                 spread = np.concatenate([spread, np.broadcast_to(bias, (1, width, *stride))])
-            return _compose(spread, weights[f"{name}.conv.weight"][:, :width])
+            return _compose(spread, self._filters(weights, name)[:, :width])
 
         if biased:
             coarse = ops.pad(coarse, [0] * 5, [0, 1, 0, 0, 0], "constant", np.float32(1))
-        filters = self._input((coarse.shape[1], width, *np.add(stride, kernel) - 1), composed)
+        filters = self._input((_width(coarse), width, *np.add(stride, kernel) - 1), composed)
         pads = [side // 2 for side in kernel]
         below = ops.convolution_backprop_data(coarse, filters, stride, pads_begin=pads, pads_end=pads)
-        beside = self._convolve(skip, width, kernel, _ONES, lambda w: w[f"{name}.conv.weight"][:, width:])
+        beside = self._convolve(skip, width, kernel, _ONES, lambda w: self._filters(w, name)[:, width:])
         return self._normalise(ops.add(beside, below), name)
 
     def _unit(self, x: Node, name: str, width: int, kernel: Shape, stride: Shape = _ONES) -> Node:
-        x = self._convolve(x, width, kernel, stride, lambda weights: weights[f"{name}.conv.weight"])
+        x = self._convolve(x, width, kernel, stride, lambda weights: self._filters(weights, name))
         return self._normalise(x, name)
 
     def _convolve(self, x: Node, width: int, kernel: Shape, stride: Shape, recipe: Recipe) -> Node:
         pads = [side // 2 for side in kernel]
-        return ops.convolution(
-            x, self._input((width, x.shape[1], *kernel), recipe), stride, pads, pads, _ONES
+        return ops.convolution(x, self._input((width, _width(x), *kernel), recipe), stride, pads, pads, _ONES)
+
+    def _filters(self, weights: Weights, name: str) -> Array:
+        """Batch norm's scale is fixed, so the filters carry it."""
+        filters = weights[f"{name}.conv.weight"]
+        return (
+            filters * _scale(weights, name).reshape(-1, 1, *_ONES) if self._spec.norm == "batch" else filters
         )
 
     def _normalise(self, x: Node, name: str) -> Node:
-        width, fixed = x.shape[1], self._spec.norm == "batch"
-
-        def scale(weights: Weights) -> Array:
-            spread = np.sqrt(weights[f"{name}.norm.running_var"] + _NORM_EPSILON) if fixed else 1
-            return weights[f"{name}.norm.weight"] / spread
-
-        def shift(weights: Weights) -> Array:
-            if not fixed:  # the convolution's bias goes with the mean that instance norm takes off
-                return weights[f"{name}.norm.bias"]
-            offset = weights.get(f"{name}.conv.bias", 0) - weights[f"{name}.norm.running_mean"]
-            return weights[f"{name}.norm.bias"] + offset * scale(weights)
-
-        if not fixed:
-            x = _standardised(x)
-        return ops.add(ops.multiply(x, self._by_channel(width, scale)), self._by_channel(width, shift))
+        width = _width(x)
+        if self._spec.norm == "batch":
+            return ops.add(x, self._by_channel(width, lambda weights: _shift(weights, name)))
+        # The convolution's bias goes with the mean that instance norm takes off.
+        scale = self._by_channel(width, lambda weights: weights[f"{name}.norm.weight"])
+        shift = self._by_channel(width, lambda weights: weights[f"{name}.norm.bias"])
+        return ops.add(ops.multiply(_standardised(x), scale), shift)
 
     def _by_channel(self, width: int, recipe: Recipe) -> Node:
         return self._input((1, width, *_ONES), lambda weights: recipe(weights).reshape(1, -1, *_ONES))
@@ -141,8 +153,21 @@ class UNetGraph:
         return node
 
 
+def _width(x: Node) -> int:
+    return x.get_output_partial_shape(0)[1].get_length()
+
+
 def _leaky(x: Node) -> Node:
     return ops.prelu(x, np.array([_LEAKY_SLOPE], np.float32))
+
+
+def _scale(weights: Weights, name: str) -> Array:
+    return weights[f"{name}.norm.weight"] / np.sqrt(weights[f"{name}.norm.running_var"] + _NORM_EPSILON)
+
+
+def _shift(weights: Weights, name: str) -> Array:
+    offset = weights.get(f"{name}.conv.bias", 0) - weights[f"{name}.norm.running_mean"]
+    return weights[f"{name}.norm.bias"] + offset * _scale(weights, name)
 
 
 def _standardised(x: Node) -> Node:

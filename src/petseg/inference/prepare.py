@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from petseg.errors import InputError
-from petseg.grid import MOST_VOXELS, Array, Box, Grid, bounding_box, grown, whole, within
+from petseg.grid import MOST_VOXELS, Array, Box, Grid, bounding_box, box_of, grown, whole, within
 from petseg.inference.body import body_points_mm
 from petseg.inference.channels import ChannelResampler, slabs, source_of
 from petseg.inference.device import HOST, Device, DeviceArray, fetch
@@ -137,8 +137,7 @@ def _check_fit(study: Study, card: Card) -> None:
 def _body_box(points_mm: Array, grid: Grid) -> Box:
     if not len(points_mm):
         return whole(grid.shape)
-    indices = np.rint(grid.to_indices(points_mm)).astype(int)
-    tight = tuple(map(slice, indices.min(axis=0).tolist(), (indices.max(axis=0) + 1).tolist()))
+    tight = box_of(np.rint(grid.to_indices(points_mm)).astype(int))
     return grown(tight, tuple(round(_BODY_MARGIN_MM / mm) for mm in grid.spacing_mm), grid.shape)
 
 

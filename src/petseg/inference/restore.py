@@ -11,14 +11,19 @@ from petseg.inference.prepare import Prepared
 from petseg.volume import Volume
 
 
-def restore(blend: Blend, prepared: Prepared) -> list[Volume]:
-    """One mask for each head of the model."""
+def restoring_matrices(prepared: Prepared) -> list[Array]:
+    """Along each axis, from the model's voxels to the PET's."""
     card, cropped = prepared.card, prepared.cropped_grid
     spacings = [cropped.spacing_mm, card.spacing_mm]
     if card.preparation == "nnunet-v2":  # on the way back it asks the model's spacing first
         spacings.reverse()
     coarse = resample.coarse_axis(*spacings) if card.keeps_thick_slices else None
-    weights = resample.matrices(resample.linear, prepared.grid.shape, cropped.shape, coarse)
+    return resample.matrices(resample.linear, prepared.grid.shape, cropped.shape, coarse)
+
+
+def restore(blend: Blend, prepared: Prepared) -> list[Volume]:
+    """One mask for each head of the model."""
+    card, weights = prepared.card, restoring_matrices(prepared)
     masks = []
     for margins in card.margins_by_head:
         mask = np.zeros(prepared.pet_grid.shape, np.uint8)

@@ -17,14 +17,18 @@ class Sweep:
     Cut short, it has given up air, then overlap (which cost Ye et al. no DSC), then mirrors, then folds.
     """
 
-    def __init__(self, ensemble: Ensemble, budget: Budget, progress: Progress) -> None:
+    def __init__(
+        self, ensemble: Ensemble, budget: Budget, progress: Progress, further_channels: int = 0
+    ) -> None:
         self.ensemble, self.budget, self.progress = ensemble, budget, progress
         self.tiling, self.members, self.card = ensemble.tiling, ensemble.members, ensemble.prepared.card
-        self.blend = Blend(self.tiling, self.card.margins_by_head[-1].stop, ensemble.backend.device)
+        channels = self.card.margins_by_head[-1].stop + further_channels
+        self.blend = Blend(self.tiling, channels, ensemble.backend.device)
         self.cover = self.tiling.covering(ensemble.prepared.body)
         self.in_body = self.tiling.touching(ensemble.prepared.body)
         self.done: Counter[Window] = Counter()
         """How many members each window has had."""
+        self.used: set[Member] = set()
         self._planned = 0
 
     def run(self) -> None:
@@ -38,13 +42,14 @@ class Sweep:
 
     def _do(self, passes: list[Pass], *, essential: bool = False) -> None:
         self._planned = max(self._planned, self.done.total() + len(passes))
-        for (window, _), margins in self.ensemble.run(self.budget.meter(passes, essential=essential)):
-            self.done[window] += 1
-            self._absorb(window, margins)
+        for job, margins in self.ensemble.run(self.budget.meter(passes, essential=essential)):
+            self.done[job.window] += 1
+            self.used.add(job.member)
+            self._absorb(job, margins)
             self.progress(self.done.total(), self._planned)
 
-    def _absorb(self, window: Window, margins: DeviceArray) -> None:
-        self.blend.add(window, margins)
+    def _absorb(self, job: Pass, margins: DeviceArray) -> None:
+        self.blend.add(job.window, margins)
 
 
 def passes_of(windows: Sequence[Window], members: Iterable[Member]) -> list[Pass]:

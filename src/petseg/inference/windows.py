@@ -1,6 +1,6 @@
 """nnU-Net's grid of sliding windows and their Gaussian weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from math import ceil
 
@@ -12,13 +12,20 @@ Window = tuple[int, ...]
 """Its place in the grid of windows, counted along (z, y, x)."""
 
 _SIGMAS_A_WINDOW = 8
+_SLOPE_SHARE = 0.25
 
 
 class Tiling:
-    def __init__(self, shape: Shape, window: Shape, step: float) -> None:
+    def __init__(self, shape: Shape, window: Shape, step: float, stride: Shape | None = None) -> None:
+        """With a network's `stride`, windows lie whole strides apart. It then answers alike in all that
+        hold a voxel well inside, so those weigh the same.
+        """
         self.shape, self.window, self.step = shape, window, step
-        self.starts = [_starts(length, side, step) for length, side in zip(shape, window, strict=True)]
-        self.bells = [_bells(*axis) for axis in zip(self.starts, shape, window, strict=True)]
+        self.starts = [_starts(*axis, step) for axis in zip(shape, window, stride or (1, 1, 1), strict=True)]
+        self.bells = [
+            _bells(*axis, _plateau if stride else _gaussian)
+            for axis in zip(self.starts, shape, window, strict=True)
+        ]
         self.weights = [(bell / bell.sum(axis=1, keepdims=True)).astype(np.float32) for bell in self.bells]
         """A (voxel, window) matrix an axis. A window's share of a voxel is a product of three entries."""
 
@@ -38,11 +45,9 @@ class Tiling:
         """The window's weights along each axis of a box, shaped to broadcast."""
         return list(np.ix_(*(axis[side, i] for axis, side, i in zip(self.weights, box, window, strict=True))))
 
-    def overlap(self, one: Window, other: Window) -> bool:
-        return all(
-            abs(starts[i] - starts[j]) < side
-            for starts, side, i, j in zip(self.starts, self.window, one, other, strict=True)
-        )
+    def shares_of(self, voxels: Array) -> list[Array]:
+        """The weights of the voxels, as a (voxel, window) matrix an axis."""
+        return [axis[index].astype(float) for axis, index in zip(self.weights, voxels.T, strict=True)]
 
     def touching(self, voxels: Array) -> list[Window]:
         """The windows that hold any of the voxels."""
@@ -66,15 +71,23 @@ class Tiling:
                 voxels = voxels[~held] if sparing else voxels
 
 
-def _starts(length: int, side: int, step: float) -> Array:
-    if length <= side:
-        return np.array([-((side - length) // 2)])
-    gaps = ceil((length - side) / (side * step))
-    return np.round((length - side) / gaps * np.arange(gaps + 1)).astype(int)
+def _starts(length: int, side: int, multiple: int, step: float) -> Array:
+    """What the windows reach past the scan is split between its ends."""
+    spare = max(length - side, 0)
+    gaps, units = ceil(spare / (side * step)), ceil(spare / multiple)
+    starts = multiple * np.unique(np.round(units / max(gaps, 1) * np.arange(gaps + 1)).astype(int))
+    return starts - (starts[-1] + side - length) // 2
 
 
-def _bells(starts: Array, length: int, side: int) -> Array:
+def _bells(starts: Array, length: int, side: int, profile: Callable[[Array, int], Array]) -> Array:
     offsets = np.arange(length)[:, None] - starts
-    bell = np.exp(-0.5 * ((offsets - side // 2) * _SIGMAS_A_WINDOW / side) ** 2)
-    bell[(offsets < 0) | (offsets >= side)] = 0
-    return bell
+    return profile(offsets, side) * ((offsets >= 0) & (offsets < side))
+
+
+def _gaussian(offsets: Array, side: int) -> Array:
+    return np.exp(-0.5 * ((offsets - side // 2) * _SIGMAS_A_WINDOW / side) ** 2)
+
+
+def _plateau(offsets: Array, side: int) -> Array:
+    depth = np.minimum(offsets + 0.5, side - offsets - 0.5) / side
+    return np.sin(np.minimum(depth / _SLOPE_SHARE, 1) * np.pi / 2) ** 4

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from petseg.networks.specs import NetworkSpec, Strict, Triple
+from petseg.networks.specs import NetworkSpec, Strict, Triple, UNetSpec
 
 _LARGEST_WINDOW_SIDE = 384  # Ye et al. went up to 320
 
@@ -75,9 +75,13 @@ class Card(Credits):
     averaging: Literal["logits", "probabilities"] = "logits"
 
     folds: tuple[Annotated[str, Field(pattern=r"^\w+$")], ...] = Field(min_length=1)
+    kindred_folds: bool = False
+    """They grew from one trained network, so none is blind to a lesion that the others find."""
     window: Triple
     step: float = Field(default=0.5, ge=0.1, le=1)
     """The distance between windows, as a share of their size."""
+    aligned: bool = False
+    """Windows lie whole strides of the network apart. They then agree closely, and few can stand for all."""
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
     """The axes that training mirrored, and so the ones that inference may."""
     mirror: bool = False
@@ -116,6 +120,11 @@ class Card(Credits):
     def keeps_thick_slices(self) -> bool:
         """nnU-Net takes the nearest slice where slices are much thicker than wide."""
         return self.preparation != "area" and self.resampling != "trilinear"
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a voxel's logits depend on its surroundings alone. Other norms take in the whole window."""
+        return isinstance(self.network, UNetSpec) and self.network.norm == "batch"
 
     @property
     def needs_ct(self) -> bool:

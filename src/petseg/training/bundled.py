@@ -50,8 +50,10 @@ class PhantomRecipe(Recipe):
             network=self.network,
             thinnest_mm=16,
             least_peak_suv=1,
+            aligned=True,
             mirror_axes=(0, 1, 2),
             folds=tuple(map(str, range(self.members))),
+            kindred_folds=True,
         )
 
     def train(self, run: Run) -> Model:

@@ -1,0 +1,153 @@
+"""The few voxels of a blend on which the mask turns: its summits, and the disputed parts of its outlines."""
+
+from collections.abc import Iterable
+from itertools import product
+from math import ceil
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from petseg.grid import Array, Box, grown, within
+from petseg.inference.blend import Blend
+from petseg.inference.device import Device, DeviceArray, fetch
+from petseg.inference.prepare import Prepared
+from petseg.inference.restore import restoring_matrices
+from petseg.models.card import Card
+
+SPREADS_A_REACH = 3
+DISPUTED_SPREADS = 0.5
+"""A voxel is disputed if its lead lies within so much of its spread from 0."""
+_MOST_SUMMITS_A_TILE, _MOST_DISPUTED_A_TILE = 2000, 500
+_NEIGHBOURS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+
+
+class Probes(NamedTuple):
+    """Each has one row of every array."""
+
+    voxels: Array
+    lead: Array
+    variance: Array
+    """Of the lead, among the passes so far."""
+    stands_for: Array
+    """How many voxels, where there are too many to keep all."""
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def only(self, rows: Array) -> "Probes":
+        return Probes(*(column[rows] for column in self))
+
+
+class Findings(NamedTuple):
+    summits: Probes
+    """With the lead that is left of each on the PET's grid, where it makes a lesion or none."""
+    disputed: Probes
+    lesion_voxels: int
+
+
+class Survey:
+    """Reads a blend of `with_squares`, tile by tile, and again only where it has changed."""
+
+    def __init__(self, blend: Blend, prepared: Prepared) -> None:
+        self._blend, self._card = blend, prepared.card
+        self._taps = list(map(_nearest_taps, restoring_matrices(prepared)))
+        self._known: dict[tuple[int, ...], list[Findings]] = {}
+        self._changed: set[tuple[int, ...]] = set()
+        self._reach = 0.0
+
+    def note_change(self, box: Box) -> None:
+        seen = grown(box, 0, self._blend.tiling.shape)
+        spans = zip(seen, self._card.window, strict=True)
+        self._changed |= set(product(*(range(side.start // n, ceil(side.stop / n)) for side, n in spans)))
+
+    def findings(self, reach: float) -> Findings:
+        for tile in self._changed | (self._known.keys() if reach != self._reach else set()):
+            self._known[tile] = self._read(tile, reach)
+        self._changed, self._reach = set(), reach
+        summits, disputed, sizes = zip(*(each for of in self._known.values() for each in of), strict=True)
+        return Findings(Probes.joined(summits), Probes.joined(disputed), sum(sizes))
+
+    def _read(self, tile: tuple[int, ...], reach: float) -> list[Findings]:
+        core = tuple(slice(i * side, (i + 1) * side) for i, side in zip(tile, self._card.window, strict=True))
+        box, device = grown(core, 1, self._blend.tiling.shape), self._blend.device
+        means, corner = self._blend.mean(box), np.array([side.start for side in box])
+        is_own = device.library.zeros_like(means[0], dtype=bool)
+        is_own[within(core, box)] = True
+        squares = means[-len(self._card.heads) :]
+        # Where no window has been, the blend holds 0, which would look undecided.
+        lead = device.library.where(squares > 0, leads(means, self._card, device), -reach)
+        variance = (squares - lead * lead).clip(0)
+        fields = (_Field(*of_head, corner, device) for of_head in zip(lead, variance, strict=True))
+        return [self._findings_in(field, is_own, reach) for field in fields]
+
+    def _findings_in(self, field: "_Field", is_own: DeviceArray, reach: float) -> Findings:
+        spreads_away = field.lead / (field.variance + (reach / SPREADS_A_REACH) ** 2) ** 0.5
+        return Findings(
+            self._summits(field, is_own & (spreads_away > -SPREADS_A_REACH)),
+            field.probes(is_own & (abs(spreads_away) < DISPUTED_SPREADS), _MOST_DISPUTED_A_TILE),
+            int((is_own & (field.lead > 0)).sum()),
+        )
+
+    def _summits(self, field: "_Field", candidates: DeviceArray) -> Probes:
+        summits = field.probes(candidates & field.crests(), _MOST_SUMMITS_A_TILE)
+        if (summits.stands_for > 1).any():  # too many to tell apart, so all count as undecided
+            return summits._replace(lead=0 * summits.lead)
+        around = field.around(summits.voxels)
+        is_top = around.max((1, 2, 3)) <= summits.lead
+        for taps, index in zip(self._taps, summits.voxels.T, strict=True):
+            around = np.einsum("vti,vi...->v...t", taps[index], around)
+        return summits._replace(lead=around.max((1, 2, 3))).only(is_top)
+
+
+class _Field(NamedTuple):
+    """One head's lead in a box."""
+
+    lead: DeviceArray
+    variance: DeviceArray
+    corner: Array
+    device: Device
+
+    def crests(self) -> DeviceArray:
+        """Where no face neighbour is higher."""
+        crests = self.device.library.ones_like(self.lead, dtype=bool)
+        for axis in range(3):
+            before, after = ((slice(None),) * axis + (side,) for side in (slice(-1), slice(1, None)))
+            rises = self.lead[after] > self.lead[before]
+            crests[after] &= rises
+            crests[before] &= ~rises
+        return crests
+
+    def probes(self, where: DeviceArray, most: int) -> Probes:
+        places = self.device.library.argwhere(where.reshape(-1))[:, 0]
+        every = max(ceil(len(places) / most), 1)
+        voxels = np.transpose(np.unravel_index(fetch(places[::every]), where.shape))
+        lead, variance = (fetch(values[*voxels.T]) for values in (self.lead, self.variance))
+        return Probes(voxels + self.corner, lead, variance, np.full(len(voxels), every))
+
+    def around(self, voxels: Array) -> Array:
+        """The lead in the 3 x 3 x 3 voxels about each."""
+        neighbours = (voxels[:, None] - self.corner + _NEIGHBOURS).clip(0, np.subtract(self.lead.shape, 1))
+        return fetch(self.lead[*np.moveaxis(neighbours, -1, 0)]).reshape(-1, 3, 3, 3)
+
+
+def leads(margins: DeviceArray, card: Card, device: Device) -> DeviceArray:
+    """For each head, the lesion's lead over its closest rival, in logits."""
+    library = device.library
+    least = library.stack([library.amin(margins[head], 0) for head in card.margins_by_head])
+    return least if card.averaging == "logits" else 2 * library.arctanh(least.clip(-1 + 1e-7, 1 - 1e-7))
+
+
+def with_squares(margins: DeviceArray, card: Card, device: Device) -> DeviceArray:
+    """The margins, and then each head's squared lead, whose mean tells how far passes differ."""
+    return device.library.concatenate([margins, leads(margins, card, device) ** 2])
+
+
+def _nearest_taps(weights: Array) -> Array:
+    """For each old voxel, how the two new ones that read most of it weigh it and its two neighbours."""
+    rows = np.argsort(-weights, axis=0, kind="stable")[:2].T
+    columns = np.arange(weights.shape[1])[:, None] + np.arange(3)
+    taps = np.pad(weights, [(0, 0), (1, 1)])[rows[:, :, None], columns[:, None]]
+    # On a coarser PET, only one may read it, or none.
+    first = np.where(taps[:, :1, 1:2] > 0, taps[:, :1], [0, 1, 0])
+    return np.where(taps[:, :, 1:2] > 0, taps, first)
