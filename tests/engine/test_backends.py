@@ -46,6 +46,36 @@ def test_openvino_gives_the_margins_of_torch_for_every_fold(tmp_path, changes):
         np.testing.assert_allclose(fast.margins(windows, fold), reference.margins(windows, fold), atol=2e-4)
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        ANISOTROPIC,
+        {"residual": True, "decoder_blocks": (1, 3)},
+        {"kernels": ((1, 1, 1), (5, 3, 3), (3, 3, 3))},
+    ],
+    ids=["plain", "anisotropic", "residual", "other kernels"],
+)
+def test_a_box_decoded_alone_has_the_logits_of_the_whole_window(tmp_path, changes):
+    model = seeded_model(
+        tmp_path, network=VANILLA.model_copy(update={"norm": "batch"} | changes), folds=("0", "1")
+    )
+    rng, window = np.random.default_rng(0), (24, 32, 28)
+    backend, windows = (
+        open_backend(model, "01", window, "cpu"),
+        rng.standard_normal((1, 2, *window), np.float32),
+    )
+    assert backend.can_focus
+    for fold in "0101010101":
+        box = tuple(slice(*sorted(rng.choice(side + 1, 2, replace=False).tolist())) for side in window)
+        expected = backend.logits(windows, fold)[:, :, *box]
+        np.testing.assert_allclose(backend.logits_in(box, windows, fold), expected, atol=1e-4)
+
+
+def test_a_network_with_instance_norm_is_always_decoded_whole(tmp_path):
+    assert not open_backend(seeded_model(tmp_path), ("0",), (16, 16, 16), "cpu").can_focus
+
+
 @pytest.mark.parametrize("preparation", ["area", "nnunet-v1", "nnunet-v2"])
 @pytest.mark.parametrize("exact", [True, False])
 def test_the_whole_engine_gives_the_same_mask_on_tensors(tmp_path, preparation, exact):

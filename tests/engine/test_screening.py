@@ -7,6 +7,8 @@ from scipy.ndimage import gaussian_filter
 
 import petseg
 from petseg.inference.backend import Backend
+from petseg.inference.ensemble import Pass
+from petseg.inference.openvino_backend import OpenVinoBackend
 from petseg.lesions import label_lesions
 from petseg.models.card import Channel
 
@@ -76,6 +78,21 @@ def test_a_plain_scan_costs_only_its_cover(five_folds):
     assert default.record["passes"] == 2 * default.record["windows"] < exact.record["passes"] / 10
 
 
+def test_kindred_folds_take_turns_over_a_plain_scan(tmp_path):
+    model = seeded_model(tmp_path, channels=(Channel(source="pet"),), folds=("0", "1"), kindred_folds=True)
+    default, _ = both_ways(model, spotted_study([]), Thresholds(model.card, [3] * 2, 10))
+    assert default.record["passes"] == default.record["windows"]
+
+
+def test_a_speck_that_all_members_together_just_find_is_kept(five_folds):
+    pet = np.ones((32, 32, 32), np.float32)
+    pet[15, 17, 14] = 2.9
+    study = petseg.load(petseg.Volume.from_array(pet, (4, 4, 4)))
+    default, exact = both_ways(five_folds, study, Thresholds(five_folds.card, (3.1, 3.1, 3, 2.7, 2.65), 10))
+    assert exact.mask.array.sum() == 1
+    assert_same_lesions(default, exact)
+
+
 @pytest.mark.parametrize("averaging", ["logits", "probabilities"])
 def test_a_model_that_doubts_everything_ends_as_exact_and_no_later(tmp_path, averaging):
     model = seeded_model(tmp_path, folds=("0", "1"), mirror_axes=(2,), mirror=True, averaging=averaging)
@@ -95,6 +112,24 @@ def test_the_bundled_model_keeps_a_real_scans_lesions_for_fewer_passes(data):
     default, exact = both_ways("petseg", petseg.load(data / "wholebody" / "fdg-sarcoma"))
     assert_same_lesions(default, exact)
     assert default.record["passes"] < exact.record["passes"]
+
+
+def test_a_mirrored_pass_with_a_focus_gives_that_part_of_the_whole_one():
+    engine = petseg.Segmenter(settings=petseg.Settings(mirror=True, device="cpu"))._engine
+    ensemble, focus = engine._ensemble(phantom_study(7)), np.s_[3:20, 31:40, 50:77]
+    for member in ensemble.members[:8]:
+        (_, whole), (_, part) = ensemble.run([Pass((0, 0, 0), member), Pass((0, 0, 0), member, focus)])
+        np.testing.assert_allclose(part, whole[:, *focus], atol=1e-4)
+
+
+def test_mirroring_a_real_chest_gives_the_same_lesions_and_mostly_decodes_parts(data, monkeypatch):
+    focused, logits_in = [], OpenVinoBackend.logits_in
+    monkeypatch.setattr(OpenVinoBackend, "logits_in", lambda *given: focused.append(1) or logits_in(*given))
+    default, exact = both_ways(
+        "petseg", petseg.load(data / "wholebody" / "fdg-lung"), mirror=True, device="cpu"
+    )
+    assert_same_lesions(default, exact)
+    assert default.record["passes"] / 2 < len(focused) < default.record["passes"] < exact.record["passes"]
 
 
 def test_a_faint_satellite_on_the_flank_of_a_large_lesion_is_kept(five_folds):

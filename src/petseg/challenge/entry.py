@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from petseg.exits import clear_errors
+from petseg.spinning import stop_blas_spinning
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -52,5 +53,6 @@ def process(
 
 
 def main() -> None:
+    stop_blas_spinning()
     with clear_errors():
         app(prog_name="process.py")

@@ -21,6 +21,7 @@ from petseg.cli import (
     tune,
 )
 from petseg.exits import clear_errors
+from petseg.spinning import stop_blas_spinning
 
 # Plain help: rich's takes longer to import than all the rest.
 app = typer.Typer(
@@ -60,5 +61,6 @@ def _petseg(
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # a name in another alphabet must not fail in a narrow locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    stop_blas_spinning()
     with clear_errors():
         app(prog_name="petseg")

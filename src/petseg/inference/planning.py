@@ -12,7 +12,7 @@ from petseg.inference.coverage import Coverage, Tally
 from petseg.inference.ensemble import Pass
 
 _ROUNDING = 1e-6
-_WANING = 0.3
+_WANING = 0.5
 """A window's next pass is worth less by this power of the passes that it has had."""
 
 
