@@ -20,6 +20,7 @@ _OF_BORDERS = 0.1
 """All windows that cut a mass misjudge it in the same direction."""
 _BORDER_POWER = 0.25
 """A window errs more at a voxel that others hold better: by this power of their shares' ratio."""
+_POWERS = np.arange(3)
 
 
 class Coverage:
@@ -27,6 +28,11 @@ class Coverage:
         self.tiling, self.members = tiling, members
         self.done = np.zeros((*tiling.counts, len(members)), bool)
         self.likeness = _likeness(members)
+        self.sways = [
+            axis ** (1 - _BORDER_POWER) * axis.max(1, keepdims=True) ** _BORDER_POWER
+            for axis in tiling.weights
+        ]
+        """Like the tiling's weights: how much of a window's error reaches the mean of all."""
         of_a_window = _OF_A_LOCAL_NETWORKS_WINDOW if card.is_local else _OF_A_WINDOW
         of_a_pass = _OF_AN_ALIGNED_PASS if card.aligned else _OF_A_PASS
         of_all = 1 - self.likeness.mean() + of_a_window + of_a_pass
@@ -46,27 +52,34 @@ class Tally:
 
     def __init__(self, coverage: Coverage, voxels: Array) -> None:
         self._coverage = coverage
-        self._shares = coverage.tiling.shares_of(voxels)
-        self._sways = [
-            axis ** (1 - _BORDER_POWER) * axis.max(1, keepdims=True) ** _BORDER_POWER for axis in self._shares
-        ]
-        """How much of a window's error reaches the mean of all."""
-        self.seen = _over_windows(coverage.done, self._shares)
+        self.rows = coverage.tiling.holding(voxels)
+        """For each window, the voxels that it holds."""
+        self.shares = {
+            window: _product(coverage.tiling.weights, voxels[rows], window)
+            for window, rows in self.rows.items()
+        }
+        self._sways = {
+            window: _product(coverage.sways, voxels[rows], window) for window, rows in self.rows.items()
+        }
+        self.seen = np.zeros((len(voxels), len(coverage.members)))
         """For each voxel and member, the summed shares of the windows that it has run in."""
-        # Sums over the windows, with their counts of passes to the power of 0, 1 and 2.
-        counts = coverage.done.sum(-1, keepdims=True) ** np.arange(3)
-        self._plain = _over_windows(counts[..., :2], self._sways)
-        self._squared = _over_windows(counts, [axis**2 for axis in self._sways])
-
-    def shares(self, window: Window) -> Array:
-        return _of_window(self._shares, window)
+        # Sums of the sways and of their squares, times the windows' passes to the power of 0, 1 and 2.
+        self._plain, self._squared = np.zeros((2, len(voxels), 3))
+        for window in self.rows:
+            self._count(window, coverage.done[window], coverage.done[window].sum() ** _POWERS)
 
     def book(self, window: Window, member: int) -> Pass:
-        count, sways = self._coverage.done[window].sum(), _of_window(self._sways, window)
-        self.seen[:, member] += self.shares(window)
-        self._plain[:, 1] += sways
-        self._squared[:, 1:] += np.outer(sways**2, [1, 2 * count + 1])
+        done = self._coverage.done[window]
+        self._count(
+            window, np.arange(len(done)) == member, (done.sum() + 1) ** _POWERS - done.sum() ** _POWERS
+        )
         return self._coverage.book(window, member)
+
+    def _count(self, window: Window, members: Array, powers: Array) -> None:
+        rows, sways = self.rows[window], self._sways[window][:, None]
+        self.seen[rows] += self.shares[window][:, None] * members
+        self._plain[rows] += sways * powers
+        self._squared[rows] += sways**2 * powers
 
     def errors(self, rows: Array | slice = slice(None)) -> Array:
         """The standard error at each voxel, where one pass has 1.
@@ -92,17 +105,8 @@ def _likeness(members: Sequence[Member]) -> Array:
     return 0.5 ** (traits[:, None] != traits).sum(-1)
 
 
-def _of_window(weights: Sequence[Array], window: Window) -> Array:
-    along_z, along_y, along_x = (axis[:, index] for axis, index in zip(weights, window, strict=True))
-    return along_z * along_y * along_x
-
-
-def _over_windows(values: Array, weights: Sequence[Array]) -> Array:
-    """From a row of values for each window to their weighted sum at each voxel."""
-    along_z, along_y, along_x = weights
-    sums = np.zeros((len(along_z), values.shape[-1]))
-    for layer, of_layer in zip(values.astype(float), along_z.T, strict=True):
-        held = np.flatnonzero(of_layer)
-        by_row = np.einsum("vx,yxc->vyc", along_x[held], layer)
-        sums[held] += np.einsum("vy,vyc->vc", along_y[held] * of_layer[held, None], by_row)
-    return sums
+def _product(weights: Sequence[Array], voxels: Array, window: Window) -> Array:
+    along_z, along_y, along_x = (
+        axis[places, index] for axis, places, index in zip(weights, voxels.T, window, strict=True)
+    )
+    return along_z.astype(float) * along_y * along_x

@@ -9,7 +9,6 @@ from petseg.inference.coverage import Coverage, Tally
 from petseg.inference.planning import Demand
 from petseg.inference.survey import DISPUTED_SPREADS, SPREADS_A_REACH, Findings, Probes
 
-_STANDARD_ERRORS = 2.6
 _ERROR_OF_A_KEPT_SUMMIT = 0.2
 """In logits. Keeping a speck that all passes would just drop does less harm than losing one."""
 _TURNED_SHARE, _WEIGHT_OF_DISPUTES = 0.02, 3
@@ -21,9 +20,8 @@ _LEFT_BY_A_ROUND, _LEAST_GAIN = 0.75, 0.01
 def summits_demand(summits: Probes, coverage: Coverage, reach: float) -> Demand:
     """No lesion may come or go."""
     errors = Tally(coverage, summits.voxels).errors()
-    # A few passes can agree by chance, so the spread leans on the reach until there are many.
-    spreads = np.sqrt(summits.variance + (reach / SPREADS_A_REACH) ** 2 * errors)
-    logits = np.maximum(abs(summits.lead) / _STANDARD_ERRORS, _ERROR_OF_A_KEPT_SUMMIT * (summits.lead > 0))
+    spreads = _spreads(summits, errors, reach)
+    logits = np.maximum(abs(summits.lead) / SPREADS_A_REACH, _ERROR_OF_A_KEPT_SUMMIT * (summits.lead > 0))
     is_open = errors * spreads > logits
     errors, bearable = errors[is_open], logits[is_open] / spreads[is_open]
     return Demand(summits.voxels[is_open], 1 / errors, np.maximum(bearable, _after_a_round(errors)))
@@ -31,10 +29,9 @@ def summits_demand(summits: Probes, coverage: Coverage, reach: float) -> Demand:
 
 def outlines_demand(findings: Findings, coverage: Coverage, reach: float) -> Demand:
     """Few voxels may change sides, against all that lie in lesions."""
-    probes, size = findings.disputed, findings.lesion_voxels
+    probes, size = findings.disputed, findings.lesion_voxels * (findings.summits.lead >= 0).any()
     errors = Tally(coverage, probes.voxels).errors()
-    spreads = np.sqrt(probes.variance + (reach / SPREADS_A_REACH * errors) ** 2)
-    is_disputed = abs(probes.lead) < DISPUTED_SPREADS * spreads
+    is_disputed = abs(probes.lead) < DISPUTED_SPREADS * _spreads(probes, errors, reach)
     probes, errors = probes.only(is_disputed), errors[is_disputed]
     weights = _TURNED_A_DISPUTED_VOXEL * probes.stands_for
     # A mass that is disputed as a whole changes sides as a whole, and so by far more than is expected.
@@ -45,6 +42,11 @@ def outlines_demand(findings: Findings, coverage: Coverage, reach: float) -> Dem
         return Demand(probes.voxels[:0], weights[:0], errors[:0])
     slack = max(allowed, (weights * _after_a_round(errors)).sum())
     return Demand(probes.voxels, weights, np.zeros_like(errors), slack)
+
+
+def _spreads(probes: Probes, errors: Array, reach: float) -> Array:
+    """Of one pass, in logits. A few can agree by chance, so it leans on the reach until there are many."""
+    return np.sqrt(probes.variance + (reach / SPREADS_A_REACH) ** 2 * errors**1.5)
 
 
 def _after_a_round(errors: Array) -> Array:

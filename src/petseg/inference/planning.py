@@ -33,19 +33,19 @@ def plan(coverage: Coverage, demand: Demand) -> Iterator[Pass]:
         return demand.weights[rows] * (tally.errors(rows) - demand.bearable[rows] - _ROUNDING).clip(0)
 
     excess = excess_of(slice(None))
-    queue = [(-inf, window) for window in coverage.tiling.touching(demand.voxels[excess > 0])]
-    while queue and excess.sum() > demand.slack:
+    left, queue = excess.sum(), [(-inf, window) for window in tally.rows]
+    while queue and left > demand.slack:
         _, window = heappop(queue)
-        done, shares = coverage.done[window], tally.shares(window)
-        needs = shares * excess
+        done, rows = coverage.done[window], tally.rows[window]
+        needs = tally.shares[window] * excess[rows]
         if done.all() or not needs.any():
             continue
         worth = needs.sum() / (done.sum() + 1) ** _WANING
         # Worths seldom rise, so one that still beats the others' last known ones is the best.
         if not queue or worth >= -queue[0][0]:
-            held = np.flatnonzero(shares)
-            seen = tally.seen[held]
-            so_far = np.einsum("v,vm->m", needs[held] / seen.sum(1).clip(1e-30), seen)
+            seen = tally.seen[rows]
+            so_far = np.einsum("v,vm->m", needs / seen.sum(1).clip(1e-30), seen)
             yield tally.book(window, int(np.where(done, inf, coverage.likeness @ so_far).argmin()))
-            excess[held] = excess_of(held)
+            before, excess[rows] = excess[rows].sum(), excess_of(rows)
+            left += excess[rows].sum() - before
         heappush(queue, (-worth, window))

@@ -11,7 +11,7 @@ from petseg.inference.survey import Probes
 
 _LEAST_LOGITS = 5.0
 _SHARE_OF_PLAIN = 0.55
-_SPREADS_OF_DISPUTES = 2.0
+_SPREADS_OF_DISPUTES = 3.0
 _GROWTH_THAT_COUNTS = 1.1
 _LEAST_DISPUTES = 10
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import product
-from math import ceil
+from math import ceil, inf
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,9 +14,11 @@ from petseg.inference.prepare import Prepared
 from petseg.inference.restore import restoring_matrices
 from petseg.models.card import Card
 
-SPREADS_A_REACH = 3
+SPREADS_A_REACH = 2.6
+"""So many standard errors from 0, a lead counts as decided."""
 DISPUTED_SPREADS = 0.5
 """A voxel is disputed if its lead lies within so much of its spread from 0."""
+_NEAR_SPREADS, _CELLS_A_SIDE = 0.8, 4
 _MOST_SUMMITS_A_TILE, _MOST_DISPUTED_A_TILE = 2000, 500
 _NEIGHBOURS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
@@ -83,14 +85,16 @@ class Survey:
 
     def _findings_in(self, field: "_Field", is_own: DeviceArray, reach: float) -> Findings:
         spreads_away = field.lead / (field.variance + (reach / SPREADS_A_REACH) ** 2) ** 0.5
+        crests, is_near = is_own & field.crests(), spreads_away > -_NEAR_SPREADS
+        far = field.probes(crests & ~is_near & (spreads_away > -SPREADS_A_REACH))
         return Findings(
-            self._summits(field, is_own & (spreads_away > -SPREADS_A_REACH)),
+            Probes.joined([self._summits(field, crests & is_near), self._highest_of_each_cell(far)]),
             field.probes(is_own & (abs(spreads_away) < DISPUTED_SPREADS), _MOST_DISPUTED_A_TILE),
             int((is_own & (field.lead > 0)).sum()),
         )
 
-    def _summits(self, field: "_Field", candidates: DeviceArray) -> Probes:
-        summits = field.probes(candidates & field.crests(), _MOST_SUMMITS_A_TILE)
+    def _summits(self, field: "_Field", crests: DeviceArray) -> Probes:
+        summits = field.probes(crests, _MOST_SUMMITS_A_TILE)
         if (summits.stands_for > 1).any():  # too many to tell apart, so all count as undecided
             return summits._replace(lead=0 * summits.lead)
         around = field.around(summits.voxels)
@@ -98,6 +102,19 @@ class Survey:
         for taps, index in zip(self._taps, summits.voxels.T, strict=True):
             around = np.einsum("vti,vi...->v...t", taps[index], around)
         return summits._replace(lead=around.max((1, 2, 3))).only(is_top)
+
+    def _highest_of_each_cell(self, summits: Probes) -> Probes:
+        """Tissue is full of summits far below 0. The passes that settle one settle its lower neighbours too."""
+        cells = (
+            summits.voxels
+            * _CELLS_A_SIDE
+            // self._card.window
+            % _CELLS_A_SIDE
+            @ _CELLS_A_SIDE ** np.arange(3)
+        )
+        heights, highest = summits.lead + np.sqrt(summits.variance), np.full(_CELLS_A_SIDE**3, -np.inf)
+        np.maximum.at(highest, cells, heights)
+        return summits.only(heights == highest[cells])
 
 
 class _Field(NamedTuple):
@@ -118,7 +135,7 @@ class _Field(NamedTuple):
             crests[before] &= ~rises
         return crests
 
-    def probes(self, where: DeviceArray, most: int) -> Probes:
+    def probes(self, where: DeviceArray, most: float = inf) -> Probes:
         places = self.device.library.argwhere(where.reshape(-1))[:, 0]
         every = max(ceil(len(places) / most), 1)
         voxels = np.transpose(np.unravel_index(fetch(places[::every]), where.shape))

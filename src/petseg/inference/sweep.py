@@ -25,7 +25,6 @@ class Sweep:
         channels = self.card.margins_by_head[-1].stop + further_channels
         self.blend = Blend(self.tiling, channels, ensemble.backend.device)
         self.cover = self.tiling.covering(ensemble.prepared.body)
-        self.in_body = self.tiling.touching(ensemble.prepared.body)
         self.done: Counter[Window] = Counter()
         """How many members each window has had."""
         self.used: set[Member] = set()
@@ -35,7 +34,8 @@ class Sweep:
         self._planned = len(list(self.tiling)) * len(self.members)
         self._do(passes_of(self.cover, self.members[:1]), essential=True)
         self._do(passes_of(self.cover, self.members[1:]))
-        rest = [window for window in dict.fromkeys([*self.in_body, *self.tiling]) if window not in self.done]
+        in_body = self.tiling.holding(self.ensemble.prepared.body)
+        rest = [window for window in dict.fromkeys([*in_body, *self.tiling]) if window not in self.done]
         size = self.ensemble.backend.batch_size
         for first in range(0, len(rest), size):
             self._do(passes_of(rest[first : first + size], self.members))

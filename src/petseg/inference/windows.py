@@ -45,30 +45,29 @@ class Tiling:
         """The window's weights along each axis of a box, shaped to broadcast."""
         return list(np.ix_(*(axis[side, i] for axis, side, i in zip(self.weights, box, window, strict=True))))
 
-    def shares_of(self, voxels: Array) -> list[Array]:
-        """The weights of the voxels, as a (voxel, window) matrix an axis."""
-        return [axis[index].astype(float) for axis, index in zip(self.weights, voxels.T, strict=True)]
-
-    def touching(self, voxels: Array) -> list[Window]:
-        """The windows that hold any of the voxels."""
-        return list(self._descend(voxels, (), sparing=False))
+    def holding(self, voxels: Array) -> dict[Window, Array]:
+        """The windows that hold any of the voxels, each with the rows of those."""
+        return dict(self._descend(voxels, np.arange(len(voxels)), (), sparing=False))
 
     def covering(self, voxels: Array) -> list[Window]:
         """Few windows that hold all of the voxels."""
-        return list(self._descend(voxels, (), sparing=True))
+        return [window for window, _ in self._descend(voxels, np.arange(len(voxels)), (), sparing=True)]
 
-    def _descend(self, voxels: Array, chosen: Window, sparing: bool) -> Iterator[Window]:
+    def _descend(
+        self, voxels: Array, rows: Array, chosen: Window, sparing: bool
+    ) -> Iterator[tuple[Window, Array]]:
         axis = len(chosen)
         if axis == len(self.shape):
-            yield chosen
+            yield chosen, rows
             return
-        starts, side = self.starts[axis], self.window[axis]
+        starts, side, places = self.starts[axis], self.window[axis], voxels[rows, axis]
         for index, start in enumerate(starts):
-            held = (voxels[:, axis] >= start) & (voxels[:, axis] < start + side)
-            next_would_do = index + 1 < len(starts) and not (voxels[:, axis] < starts[index + 1]).any()
-            if held.any() and not (sparing and next_would_do):
-                yield from self._descend(voxels[held], (*chosen, index), sparing)
-                voxels = voxels[~held] if sparing else voxels
+            held = (places >= start) & (places < start + side)
+            next_would_do = sparing and index + 1 < len(starts) and not (places < starts[index + 1]).any()
+            if held.any() and not next_would_do:
+                yield from self._descend(voxels, rows[held], (*chosen, index), sparing)
+                if sparing:
+                    rows, places = rows[~held], places[~held]
 
 
 def _starts(length: int, side: int, multiple: int, step: float) -> Array:
