@@ -1,6 +1,6 @@
 """Does the default keep the lesions of `--exact`? On phantoms with small, faint lesions, and on real scans.
 
-python benchmarks/screening.py WORK_FOLDER [petseg|quick|weak]...
+python benchmarks/screening.py WORK_FOLDER [petseg|mirrored|quick|weak]...
 """
 
 import sys
@@ -14,7 +14,7 @@ from petseg.inference.ensemble import Ensemble
 from petseg.lesions import label_lesions
 from petseg.training.phantoms import Scanner, make_phantom
 
-PHANTOMS = {"petseg": 24, "quick": 3, "weak": 3}
+PHANTOMS = {"petseg": 24, "mirrored": 12, "quick": 3, "weak": 3}
 FIRST_SEED = 5000  # far from the seeds that the models and the screen's margins have seen
 
 
@@ -35,11 +35,13 @@ def phantoms(count):
 
 
 def share_passes():
-    """The default makes only passes that `--exact` makes too, so each is computed once."""
+    """The default makes only passes that `--exact` makes too, so each whole one is computed once."""
     known, compute = {}, Ensemble._margins
 
     def margins(ensemble, batch, fold):
         (job,) = batch
+        if job.focus:
+            return compute(ensemble, batch, fold)
         if job in known:
             ensemble.passes_run += 1
         else:
@@ -50,23 +52,31 @@ def share_passes():
     return known
 
 
-def compare(label, model, studies, known):
+def untouched_ml(mask, other):
+    """The volume of each lesion that the other mask does not touch."""
+    labels, count = label_lesions(mask.array)
+    alone = np.setdiff1d(np.arange(1, count + 1), labels[other.array > 0])
+    return [round(int((labels == lesion).sum()) * mask.grid.voxel_ml, 2) for lesion in alone]
+
+
+def compare(label, model, studies, known, mirror=False):
     exact, default = (
-        petseg.Segmenter(model, petseg.Settings(exact, mirror=False, device="cpu")) for exact in (True, False)
+        petseg.Segmenter(model, petseg.Settings(exact, mirror=mirror, device="cpu"))
+        for exact in (True, False)
     )
-    lesions, lost_ml, dscs, passes = 0, [], [], np.zeros(2, int)
+    lesions, lost_ml, added_ml, dscs, passes = 0, [], [], [], np.zeros(2, int)
     for study in studies:
         known.clear()
         ours, reference = default.run(study), exact.run(study).mask
-        labels, count = label_lesions(reference.array)
-        lost = np.setdiff1d(np.arange(1, count + 1), labels[ours.mask.array > 0])
-        lost_ml += [round(int((labels == lesion).sum()) * reference.grid.voxel_ml, 2) for lesion in lost]
+        count = label_lesions(reference.array)[1]
+        lost_ml += untouched_ml(reference, ours.mask)
+        added_ml += untouched_ml(ours.mask, reference)
         lesions += count
         dscs += [petseg.evaluate(ours.mask, reference).dsc] if count else []
         passes += ours.record["passes"], ours.record["exact_passes"]
     print(
-        f"{label}: {lesions} lesions, lost {lost_ml} ml, lowest DSC {min(dscs, default=np.nan):.4f}, "
-        f"{passes[0]} of {passes[1]} passes",
+        f"{label}: {lesions} lesions, lost {lost_ml} ml, added {added_ml} ml, "
+        f"lowest DSC {min(dscs, default=np.nan):.4f}, {passes[0]} of {passes[1]} passes",
         flush=True,
     )
 
@@ -74,12 +84,12 @@ def compare(label, model, studies, known):
 if __name__ == "__main__":
     work, known = Path(sys.argv[1]), share_passes()
     for name in sys.argv[2:] or PHANTOMS:
-        model = name
-        if name != "petseg":
+        model, mirror = "petseg", name == "mirrored"
+        if name in ("quick", "weak"):
             from quick_models import trained
 
             model = trained(name, work)
-        compare(f"{name}, {PHANTOMS[name]} phantoms", model, phantoms(PHANTOMS[name]), known)
+        compare(f"{name}, {PHANTOMS[name]} phantoms", model, phantoms(PHANTOMS[name]), known, mirror)
         for case in sorted(real_scans().iterdir()):
-            if name == "petseg" or (name == "quick" and (case / "ct.nii.gz").exists()):
-                compare(f"{name}, {case.name}", model, [petseg.load(case)], known)
+            if model == "petseg" or (case / "ct.nii.gz").exists():
+                compare(f"{name}, {case.name}", model, [petseg.load(case)], known, mirror)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from petseg.training.tune import tune as tune
     from petseg.volume import Volume as Volume
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that `petseg --help` and the evaluator do not pay for the networks.
 _HOMES = {

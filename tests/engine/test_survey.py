@@ -36,7 +36,7 @@ def hill(shape, top, height):
     return np.maximum(height - 3 * np.linalg.norm(np.indices(shape).T - top, axis=-1).T, -20)
 
 
-@pytest.mark.parametrize("spacing_mm", [(2.0, 1.7, 2.3), (4.0, 4.0, 4.0), (5.0, 3.0, 3.0)])
+@pytest.mark.parametrize("spacing_mm", [(2.0, 1.7, 2.3), (4.0, 4.0, 4.0), (5.0, 3.0, 3.0), (7.0, 9.0, 11.0)])
 @pytest.mark.parametrize("top", [(3, 4, 5), (7, 8, 7), (8, 7, 8)], ids=str)
 def test_a_summit_makes_a_lesion_on_the_pets_grid_just_when_its_lead_is_positive(card, spacing_mm, top):
     prepared = prepare(textured_study(spacing_mm=spacing_mm), card)

@@ -11,7 +11,7 @@ from petseg.inference.survey import DISPUTED_SPREADS, SPREADS_A_REACH, Findings,
 
 _ERROR_OF_A_KEPT_SUMMIT = 0.2
 """In logits. Keeping a speck that all passes would just drop does less harm than losing one."""
-_TURNED_SHARE, _WEIGHT_OF_DISPUTES = 0.02, 3
+_TURNED_SHARE, _WEIGHT_OF_DISPUTES, _LARGE_VOXELS = 0.025, 3, 15_000
 _TURNED_A_DISPUTED_VOXEL = sqrt(2 / pi) / (2 * DISPUTED_SPREADS)
 """By an error of one spread: its mean size, over the width of the band that such voxels lie in."""
 _LEFT_BY_A_ROUND, _LEAST_GAIN = 0.75, 0.01
@@ -34,14 +34,16 @@ def outlines_demand(findings: Findings, coverage: Coverage, reach: float) -> Dem
     is_disputed = abs(probes.lead) < DISPUTED_SPREADS * _spreads(probes, errors, reach)
     probes, errors = probes.only(is_disputed), errors[is_disputed]
     weights = _TURNED_A_DISPUTED_VOXEL * probes.stands_for
-    # A mass that is disputed as a whole changes sides as a whole, and so by far more than is expected.
-    allowed = (
-        _TURNED_SHARE * size**2 / (size + _WEIGHT_OF_DISPUTES * probes.stands_for.sum()) if size else inf
-    )
+    allowed = _allowed_to_turn(size, probes.stands_for.sum()) if size else inf
     if (weights * errors).sum() <= allowed:
         return Demand(probes.voxels[:0], weights[:0], errors[:0])
     slack = max(allowed, (weights * _after_a_round(errors)).sum())
     return Demand(probes.voxels, weights, np.zeros_like(errors), slack)
+
+
+def _allowed_to_turn(size: int, disputed: int) -> float:
+    """A mass that is large, or disputed throughout, errs as a whole, and so at times by far more."""
+    return _TURNED_SHARE * size / (1 + _WEIGHT_OF_DISPUTES * disputed / size + size / _LARGE_VOXELS)
 
 
 def _spreads(probes: Probes, errors: Array, reach: float) -> Array:

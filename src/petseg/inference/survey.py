@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from petseg.grid import Array, Box, grown, within
+from petseg.grid import Array, Box, Shape, grown, within
 from petseg.inference.blend import Blend
 from petseg.inference.device import Device, DeviceArray, fetch
 from petseg.inference.prepare import Prepared
@@ -20,7 +20,7 @@ DISPUTED_SPREADS = 0.5
 """A voxel is disputed if its lead lies within so much of its spread from 0."""
 _NEAR_SPREADS, _CELLS_A_SIDE = 0.8, 4
 _MOST_SUMMITS_A_TILE, _MOST_DISPUTED_A_TILE = 2000, 500
-_NEIGHBOURS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+_ROUNDING = 1e-3
 
 
 class Probes(NamedTuple):
@@ -54,12 +54,13 @@ class Survey:
     def __init__(self, blend: Blend, prepared: Prepared) -> None:
         self._blend, self._card = blend, prepared.card
         self._taps = list(map(_nearest_taps, restoring_matrices(prepared)))
+        self._radii = tuple(taps.shape[-1] // 2 for taps in self._taps)
         self._known: dict[tuple[int, ...], list[Findings]] = {}
         self._changed: set[tuple[int, ...]] = set()
         self._reach = 0.0
 
     def note_change(self, box: Box) -> None:
-        seen = grown(box, 0, self._blend.tiling.shape)
+        seen = grown(box, self._radii, self._blend.tiling.shape)
         spans = zip(seen, self._card.window, strict=True)
         self._changed |= set(product(*(range(side.start // n, ceil(side.stop / n)) for side, n in spans)))
 
@@ -72,7 +73,7 @@ class Survey:
 
     def _read(self, tile: tuple[int, ...], reach: float) -> list[Findings]:
         core = tuple(slice(i * side, (i + 1) * side) for i, side in zip(tile, self._card.window, strict=True))
-        box, device = grown(core, 1, self._blend.tiling.shape), self._blend.device
+        box, device = grown(core, self._radii, self._blend.tiling.shape), self._blend.device
         means, corner = self._blend.mean(box), np.array([side.start for side in box])
         is_own = device.library.zeros_like(means[0], dtype=bool)
         is_own[within(core, box)] = True
@@ -97,21 +98,16 @@ class Survey:
         summits = field.probes(crests, _MOST_SUMMITS_A_TILE)
         if (summits.stands_for > 1).any():  # too many to tell apart, so all count as undecided
             return summits._replace(lead=0 * summits.lead)
-        around = field.around(summits.voxels)
-        is_top = around.max((1, 2, 3)) <= summits.lead
+        summits = summits.only(field.around(summits.voxels, (1, 1, 1)).max((1, 2, 3)) <= summits.lead)
+        around = field.around(summits.voxels, self._radii)
         for taps, index in zip(self._taps, summits.voxels.T, strict=True):
             around = np.einsum("vti,vi...->v...t", taps[index], around)
-        return summits._replace(lead=around.max((1, 2, 3))).only(is_top)
+        return summits._replace(lead=around.max((1, 2, 3)))
 
     def _highest_of_each_cell(self, summits: Probes) -> Probes:
-        """Tissue is full of summits far below 0. The passes that settle one settle its lower neighbours too."""
-        cells = (
-            summits.voxels
-            * _CELLS_A_SIDE
-            // self._card.window
-            % _CELLS_A_SIDE
-            @ _CELLS_A_SIDE ** np.arange(3)
-        )
+        """Tissue is full of summits far below 0. Passes that settle one settle its lower neighbours too."""
+        places = summits.voxels * _CELLS_A_SIDE // self._card.window
+        cells = np.ravel_multi_index(tuple(places.T), (_CELLS_A_SIDE,) * 3, mode="wrap")
         heights, highest = summits.lead + np.sqrt(summits.variance), np.full(_CELLS_A_SIDE**3, -np.inf)
         np.maximum.at(highest, cells, heights)
         return summits.only(heights == highest[cells])
@@ -142,10 +138,12 @@ class _Field(NamedTuple):
         lead, variance = (fetch(values[*voxels.T]) for values in (self.lead, self.variance))
         return Probes(voxels + self.corner, lead, variance, np.full(len(voxels), every))
 
-    def around(self, voxels: Array) -> Array:
-        """The lead in the 3 x 3 x 3 voxels about each."""
-        neighbours = (voxels[:, None] - self.corner + _NEIGHBOURS).clip(0, np.subtract(self.lead.shape, 1))
-        return fetch(self.lead[*np.moveaxis(neighbours, -1, 0)]).reshape(-1, 3, 3, 3)
+    def around(self, voxels: Array, radii: Shape) -> Array:
+        """The lead in a box about each voxel."""
+        offsets = np.ix_(*(np.arange(-radius, radius + 1) for radius in radii))
+        centres = (voxels - self.corner).T[..., None, None, None]
+        axes = zip(centres, offsets, self.lead.shape, strict=True)
+        return fetch(self.lead[*((centre + offset).clip(0, side - 1) for centre, offset, side in axes)])
 
 
 def leads(margins: DeviceArray, card: Card, device: Device) -> DeviceArray:
@@ -161,10 +159,10 @@ def with_squares(margins: DeviceArray, card: Card, device: Device) -> DeviceArra
 
 
 def _nearest_taps(weights: Array) -> Array:
-    """For each old voxel, how the two new ones that read most of it weigh it and its two neighbours."""
-    rows = np.argsort(-weights, axis=0, kind="stable")[:2].T
-    columns = np.arange(weights.shape[1])[:, None] + np.arange(3)
-    taps = np.pad(weights, [(0, 0), (1, 1)])[rows[:, :, None], columns[:, None]]
-    # On a coarser PET, only one may read it, or none.
-    first = np.where(taps[:, :1, 1:2] > 0, taps[:, :1], [0, 1, 0])
-    return np.where(taps[:, :, 1:2] > 0, taps, first)
+    """For each old voxel, how the new ones on either side of it weigh it and its neighbours."""
+    old = np.arange(weights.shape[1])
+    centres = weights @ old
+    radius = ceil(np.diff(centres, prepend=0, append=old[-1]).max(initial=1) - _ROUNDING)
+    rows = (np.searchsorted(centres, old)[:, None] - (1, 0)).clip(0, len(centres) - 1)
+    columns = old[:, None] + np.arange(2 * radius + 1)
+    return np.pad(weights, [(0, 0), (radius, radius)])[rows[:, :, None], columns[:, None]]
