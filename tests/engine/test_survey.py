@@ -7,9 +7,10 @@ from engine.engine_support import seeded_model, textured_study
 from petseg.grid import whole
 from petseg.inference.blend import Blend
 from petseg.inference.device import HOST
+from petseg.inference.leads import with_squares
 from petseg.inference.prepare import prepare
 from petseg.inference.restore import restore
-from petseg.inference.survey import Survey, with_squares
+from petseg.inference.survey import Survey
 from petseg.inference.windows import Tiling
 
 REACH = 5.0

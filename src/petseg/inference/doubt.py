@@ -7,10 +7,13 @@ import numpy as np
 from petseg.grid import Array
 from petseg.inference.coverage import Coverage, Tally
 from petseg.inference.planning import Demand
-from petseg.inference.survey import DISPUTED_SPREADS, SPREADS_A_REACH, Findings, Probes
+from petseg.inference.probes import Probes
+from petseg.inference.survey import DISPUTED_SPREADS, SPREADS_A_REACH, Findings
 
-_ERROR_OF_A_KEPT_SUMMIT = 0.2
-"""In logits. Keeping a speck that all passes would just drop does less harm than losing one."""
+_ERRORS_OF_A_LESION = (0.2, 0.4)
+"""In logits. Keeping a speck that all passes would just drop does less harm than losing one; and a clear
+lesion's volume should be right too, however little it adds to the scan's.
+"""
 _TURNED_SHARE, _WEIGHT_OF_DISPUTES, _LARGE_VOXELS = 0.025, 3, 15_000
 _TURNED_A_DISPUTED_VOXEL = sqrt(2 / pi) / (2 * DISPUTED_SPREADS)
 """By an error of one spread: its mean size, over the width of the band that such voxels lie in."""
@@ -21,7 +24,8 @@ def summits_demand(summits: Probes, coverage: Coverage, reach: float) -> Demand:
     """No lesion may come or go."""
     errors = Tally(coverage, summits.voxels).errors()
     spreads = _spreads(summits, errors, reach)
-    logits = np.maximum(abs(summits.lead) / SPREADS_A_REACH, _ERROR_OF_A_KEPT_SUMMIT * (summits.lead > 0))
+    logits = abs(summits.lead) / SPREADS_A_REACH
+    logits = np.where(summits.lead > 0, logits.clip(*_ERRORS_OF_A_LESION), logits)
     is_open = errors * spreads > logits
     errors, bearable = errors[is_open], logits[is_open] / spreads[is_open]
     return Demand(summits.voxels[is_open], 1 / errors, np.maximum(bearable, _after_a_round(errors)))
@@ -29,7 +33,8 @@ def summits_demand(summits: Probes, coverage: Coverage, reach: float) -> Demand:
 
 def outlines_demand(findings: Findings, coverage: Coverage, reach: float) -> Demand:
     """Few voxels may change sides, against all that lie in lesions."""
-    probes, size = findings.disputed, findings.lesion_voxels * (findings.summits.lead >= 0).any()
+    probes = findings.disputed
+    size = findings.lesion_voxels if (findings.summits.lead >= 0).any() else 0
     errors = Tally(coverage, probes.voxels).errors()
     is_disputed = abs(probes.lead) < DISPUTED_SPREADS * _spreads(probes, errors, reach)
     probes, errors = probes.only(is_disputed), errors[is_disputed]
@@ -43,7 +48,7 @@ def outlines_demand(findings: Findings, coverage: Coverage, reach: float) -> Dem
 
 def _allowed_to_turn(size: int, disputed: int) -> float:
     """A mass that is large, or disputed throughout, errs as a whole, and so at times by far more."""
-    return _TURNED_SHARE * size / (1 + _WEIGHT_OF_DISPUTES * disputed / size + size / _LARGE_VOXELS)
+    return _TURNED_SHARE * size / (1 + _WEIGHT_OF_DISPUTES * disputed / size + min(size / _LARGE_VOXELS, 1))
 
 
 def _spreads(probes: Probes, errors: Array, reach: float) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from petseg.inference.survey import Probes
+from petseg.inference.probes import Probes
 
 _LEAST_LOGITS = 5.0
 _SHARE_OF_PLAIN = 0.55

@@ -13,9 +13,10 @@ from petseg.inference.coverage import Coverage
 from petseg.inference.device import DeviceArray, fetch
 from petseg.inference.doubt import outlines_demand, summits_demand
 from petseg.inference.ensemble import Ensemble, Pass
+from petseg.inference.leads import leads, with_squares
 from petseg.inference.planning import plan
 from petseg.inference.reach import first_reach, widened
-from petseg.inference.survey import Survey, leads, with_squares
+from petseg.inference.survey import Survey
 from petseg.inference.sweep import Sweep
 from petseg.progress import Progress
 

@@ -1,44 +1,27 @@
 """The few voxels of a blend on which the mask turns: its summits, and the disputed parts of its outlines."""
 
-from collections.abc import Iterable
 from itertools import product
-from math import ceil, inf
-from typing import NamedTuple, Self
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
-from petseg.grid import Array, Box, Shape, grown, within
+from petseg.grid import Array, Box, grown, within
 from petseg.inference.blend import Blend
-from petseg.inference.device import Device, DeviceArray, fetch
+from petseg.inference.device import DeviceArray
+from petseg.inference.leads import leads
 from petseg.inference.prepare import Prepared
+from petseg.inference.probes import Field, Probes
 from petseg.inference.restore import restoring_matrices
-from petseg.models.card import Card
 
 SPREADS_A_REACH = 2.6
 """So many standard errors from 0, a lead counts as decided."""
 DISPUTED_SPREADS = 0.5
 """A voxel is disputed if its lead lies within so much of its spread from 0."""
 _NEAR_SPREADS, _CELLS_A_SIDE = 0.8, 4
+"""Of the summits that lie farther below 0, each cell of a tile keeps one."""
 _MOST_SUMMITS_A_TILE, _MOST_DISPUTED_A_TILE = 2000, 500
 _ROUNDING = 1e-3
-
-
-class Probes(NamedTuple):
-    """Each has one row of every array."""
-
-    voxels: Array
-    lead: Array
-    variance: Array
-    """Of the lead, among the passes so far."""
-    stands_for: Array
-    """How many voxels, where there are too many to keep all."""
-
-    @classmethod
-    def joined(cls, parts: Iterable[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def only(self, rows: Array) -> "Probes":
-        return Probes(*(column[rows] for column in self))
 
 
 class Findings(NamedTuple):
@@ -81,10 +64,10 @@ class Survey:
         # Where no window has been, the blend holds 0, which would look undecided.
         lead = device.library.where(squares > 0, leads(means, self._card, device), -reach)
         variance = (squares - lead * lead).clip(0)
-        fields = (_Field(*of_head, corner, device) for of_head in zip(lead, variance, strict=True))
+        fields = (Field(*of_head, corner, device) for of_head in zip(lead, variance, strict=True))
         return [self._findings_in(field, is_own, reach) for field in fields]
 
-    def _findings_in(self, field: "_Field", is_own: DeviceArray, reach: float) -> Findings:
+    def _findings_in(self, field: Field, is_own: DeviceArray, reach: float) -> Findings:
         spreads_away = field.lead / (field.variance + (reach / SPREADS_A_REACH) ** 2) ** 0.5
         crests, is_near = is_own & field.crests(), spreads_away > -_NEAR_SPREADS
         far = field.probes(crests & ~is_near & (spreads_away > -SPREADS_A_REACH))
@@ -94,7 +77,7 @@ class Survey:
             int((is_own & (field.lead > 0)).sum()),
         )
 
-    def _summits(self, field: "_Field", crests: DeviceArray) -> Probes:
+    def _summits(self, field: Field, crests: DeviceArray) -> Probes:
         summits = field.probes(crests, _MOST_SUMMITS_A_TILE)
         if (summits.stands_for > 1).any():  # too many to tell apart, so all count as undecided
             return summits._replace(lead=0 * summits.lead)
@@ -111,51 +94,6 @@ class Survey:
         heights, highest = summits.lead + np.sqrt(summits.variance), np.full(_CELLS_A_SIDE**3, -np.inf)
         np.maximum.at(highest, cells, heights)
         return summits.only(heights == highest[cells])
-
-
-class _Field(NamedTuple):
-    """One head's lead in a box."""
-
-    lead: DeviceArray
-    variance: DeviceArray
-    corner: Array
-    device: Device
-
-    def crests(self) -> DeviceArray:
-        """Where no face neighbour is higher."""
-        crests = self.device.library.ones_like(self.lead, dtype=bool)
-        for axis in range(3):
-            before, after = ((slice(None),) * axis + (side,) for side in (slice(-1), slice(1, None)))
-            rises = self.lead[after] > self.lead[before]
-            crests[after] &= rises
-            crests[before] &= ~rises
-        return crests
-
-    def probes(self, where: DeviceArray, most: float = inf) -> Probes:
-        places = self.device.library.argwhere(where.reshape(-1))[:, 0]
-        every = max(ceil(len(places) / most), 1)
-        voxels = np.transpose(np.unravel_index(fetch(places[::every]), where.shape))
-        lead, variance = (fetch(values[*voxels.T]) for values in (self.lead, self.variance))
-        return Probes(voxels + self.corner, lead, variance, np.full(len(voxels), every))
-
-    def around(self, voxels: Array, radii: Shape) -> Array:
-        """The lead in a box about each voxel."""
-        offsets = np.ix_(*(np.arange(-radius, radius + 1) for radius in radii))
-        centres = (voxels - self.corner).T[..., None, None, None]
-        axes = zip(centres, offsets, self.lead.shape, strict=True)
-        return fetch(self.lead[*((centre + offset).clip(0, side - 1) for centre, offset, side in axes)])
-
-
-def leads(margins: DeviceArray, card: Card, device: Device) -> DeviceArray:
-    """For each head, the lesion's lead over its closest rival, in logits."""
-    library = device.library
-    least = library.stack([library.amin(margins[head], 0) for head in card.margins_by_head])
-    return least if card.averaging == "logits" else 2 * library.arctanh(least.clip(-1 + 1e-7, 1 - 1e-7))
-
-
-def with_squares(margins: DeviceArray, card: Card, device: Device) -> DeviceArray:
-    """The margins, and then each head's squared lead, whose mean tells how far passes differ."""
-    return device.library.concatenate([margins, leads(margins, card, device) ** 2])
 
 
 def _nearest_taps(weights: Array) -> Array:
