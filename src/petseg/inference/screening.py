@@ -3,6 +3,7 @@
 Every pass is one that `--exact` makes too, so a scan full of doubt ends as `--exact` does, and no later.
 """
 
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
@@ -18,6 +19,7 @@ from petseg.inference.planning import plan
 from petseg.inference.reach import first_reach, widened
 from petseg.inference.survey import Survey
 from petseg.inference.sweep import Sweep
+from petseg.inference.windows import Window
 from petseg.progress import Progress
 
 _SAMPLES_A_SIDE = 24
@@ -60,14 +62,19 @@ class Screening(Sweep):
             outlines_demand(findings, coverage, self._reach),
         ]
         passes = [job for demand in demands for job in plan(coverage, demand)]
-        in_doubt = np.concatenate([demand.voxels for demand in demands])
-        return [job._replace(focus=self._focus(job, in_doubt)) for job in passes]
+        if not self.ensemble.can_focus:
+            return passes
+        return list(self._focused(passes, np.concatenate([demand.voxels for demand in demands])))
 
-    def _focus(self, job: Pass, in_doubt: Array) -> Box | None:
-        """The part of a window that holds its doubts, if the rest has been seen and is worth leaving out."""
-        if not (self.ensemble.can_focus and self.done[job.window]):
-            return None
-        voxels = in_doubt - [side.start for side in self.tiling.box(job.window)]
+    def _focused(self, passes: list[Pass], in_doubt: Array) -> Iterator[Pass]:
+        """A window's first pass shows all of it, and the others only its doubts."""
+        seen = set(self.done)
+        for job in passes:
+            yield job._replace(focus=self._focus(job.window, in_doubt)) if job.window in seen else job
+            seen.add(job.window)
+
+    def _focus(self, window: Window, in_doubt: Array) -> Box | None:
+        voxels = in_doubt - [side.start for side in self.tiling.box(window)]
         held = voxels[((voxels >= 0) & (voxels < self.card.window)).all(1)]
         focus = grown(box_of(held), _FOCUS_MARGIN_VOXELS, self.card.window)
         share = prod(side.stop - side.start for side in focus) / prod(self.card.window)
