@@ -1,7 +1,7 @@
 """Single voxels picked from a dense lead, so that only they leave the device."""
 
 from collections.abc import Iterable
-from math import ceil, inf
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,10 @@ class Probes(NamedTuple):
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def are_a_sample(self) -> bool:
+        return bool((self.stands_for > 1).any())
 
     def only(self, rows: Array) -> "Probes":
         return Probes(*(column[rows] for column in self))
@@ -46,7 +50,7 @@ class Field(NamedTuple):
             crests[before] &= ~rises
         return crests
 
-    def probes(self, where: DeviceArray, most: float = inf) -> Probes:
+    def probes(self, where: DeviceArray, most: int) -> Probes:
         places = self.device.library.argwhere(where.reshape(-1))[:, 0]
         every = max(ceil(len(places) / most), 1)
         voxels = np.transpose(np.unravel_index(fetch(places[::every]), where.shape))

@@ -18,8 +18,7 @@ SPREADS_A_REACH = 2.6
 """So many standard errors from 0, a lead counts as decided."""
 DISPUTED_SPREADS = 0.5
 """A voxel is disputed if its lead lies within so much of its spread from 0."""
-_NEAR_SPREADS, _CELLS_A_SIDE = 0.8, 4
-"""Of the summits that lie farther below 0, each cell of a tile keeps one."""
+_NEAR_SPREADS = 0.8
 _MOST_SUMMITS_A_TILE, _MOST_DISPUTED_A_TILE = 2000, 500
 _ROUNDING = 1e-3
 
@@ -70,16 +69,16 @@ class Survey:
     def _findings_in(self, field: Field, is_own: DeviceArray, reach: float) -> Findings:
         spreads_away = field.lead / (field.variance + (reach / SPREADS_A_REACH) ** 2) ** 0.5
         crests, is_near = is_own & field.crests(), spreads_away > -_NEAR_SPREADS
-        far = field.probes(crests & ~is_near & (spreads_away > -SPREADS_A_REACH))
+        deep = _deep_summits(field, crests & ~is_near & (spreads_away > -SPREADS_A_REACH))
         return Findings(
-            Probes.joined([self._summits(field, crests & is_near), self._highest_of_each_cell(far)]),
+            Probes.joined([self._summits(field, crests & is_near), deep]),
             field.probes(is_own & (abs(spreads_away) < DISPUTED_SPREADS), _MOST_DISPUTED_A_TILE),
             int((is_own & (field.lead > 0)).sum()),
         )
 
     def _summits(self, field: Field, crests: DeviceArray) -> Probes:
         summits = field.probes(crests, _MOST_SUMMITS_A_TILE)
-        if (summits.stands_for > 1).any():  # too many to tell apart, so all count as undecided
+        if summits.are_a_sample:  # too many to tell apart, so all count as undecided
             return summits._replace(lead=0 * summits.lead)
         summits = summits.only(field.around(summits.voxels, (1, 1, 1)).max((1, 2, 3)) <= summits.lead)
         around = field.around(summits.voxels, self._radii)
@@ -87,13 +86,13 @@ class Survey:
             around = np.einsum("vti,vi...->v...t", taps[index], around)
         return summits._replace(lead=around.max((1, 2, 3)))
 
-    def _highest_of_each_cell(self, summits: Probes) -> Probes:
-        """Tissue is full of summits far below 0. Passes that settle one settle its lower neighbours too."""
-        places = summits.voxels * _CELLS_A_SIDE // self._card.window
-        cells = np.ravel_multi_index(tuple(places.T), (_CELLS_A_SIDE,) * 3, mode="wrap")
-        heights, highest = summits.lead + np.sqrt(summits.variance), np.full(_CELLS_A_SIDE**3, -np.inf)
-        np.maximum.at(highest, cells, heights)
-        return summits.only(heights == highest[cells])
+
+def _deep_summits(field: Field, crests: DeviceArray) -> Probes:
+    """Tissue is full of them, and so far below 0 their exact heights matter little."""
+    summits = field.probes(crests, _MOST_SUMMITS_A_TILE)
+    if summits.are_a_sample:
+        return summits._replace(lead=np.full_like(summits.lead, summits.lead.max()))
+    return summits
 
 
 def _nearest_taps(weights: Array) -> Array:
