@@ -17,7 +17,7 @@ lesion's volume should be right too, however little it adds to the scan's.
 _TURNED_SHARE, _WEIGHT_OF_DISPUTES, _LARGE_VOXELS = 0.025, 3, 15_000
 _TURNED_A_DISPUTED_VOXEL = sqrt(2 / pi) / (2 * DISPUTED_SPREADS)
 """By an error of one spread: its mean size, over the width of the band that such voxels lie in."""
-_LEFT_BY_A_ROUND, _LEAST_GAIN = 0.75, 0.01
+_LEFT_BY_A_ROUND, _LEAST_GAIN = 0.82, 0.003
 
 
 def summits_demand(summits: Probes, coverage: Coverage, reach: float) -> Demand:
