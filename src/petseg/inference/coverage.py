@@ -69,10 +69,8 @@ class Tally:
             self._count(window, coverage.done[window], coverage.done[window].sum() ** _POWERS)
 
     def book(self, window: Window, member: int) -> Pass:
-        done = self._coverage.done[window]
-        self._count(
-            window, np.arange(len(done)) == member, (done.sum() + 1) ** _POWERS - done.sum() ** _POWERS
-        )
+        count, is_new = self._coverage.done[window].sum(), np.arange(self.seen.shape[1]) == member
+        self._count(window, is_new, (count + 1) ** _POWERS - count**_POWERS)
         return self._coverage.book(window, member)
 
     def _count(self, window: Window, members: Array, powers: Array) -> None:
@@ -93,10 +91,8 @@ class Tally:
         of_windows = squared[2] / votes**2 - 2 * squared[1] / votes + squared[0]
         of_passes = squared[1] / votes**2 - (2 * squared[1] / votes - squared[0]) / members
         of_borders = (plain[1] / votes - plain[0]) ** 2
-        variances = np.einsum(
-            "k,kv->v", self._coverage.variances, [of_members, of_windows, of_passes, of_borders]
-        )
-        return np.sqrt(variances.clip(0, 1))
+        parts = [of_members, of_windows, of_passes, of_borders]
+        return np.sqrt(np.einsum("k,kv->v", self._coverage.variances, parts).clip(0, 1))
 
 
 def _likeness(members: Sequence[Member]) -> Array:

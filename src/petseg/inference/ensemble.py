@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations, groupby, islice
 from typing import NamedTuple
 
-from petseg.grid import Box
+from petseg.grid import Box, Shape
 from petseg.inference.backend import Backend
 from petseg.inference.device import DeviceArray
 from petseg.inference.prepare import Prepared
@@ -64,21 +64,23 @@ class Ensemble:
         windows = library.stack(
             [library.flip(self.prepared.window(self.tiling.box(w)), m.mirrored) for w, m, _ in batch]
         )
-        if batch[0].focus:
-            logits = self.backend.logits_in(self._mirrored_focus(*batch), windows, fold)
+        if focus := batch[0].focus:
+            mirrored = _flipped(focus, batch[0].member.mirrored, self.tiling.window)
+            logits = self.backend.logits_in(mirrored, windows, fold)
         else:
             logits = self.backend.logits(windows, fold)
         self.passes_run += len(batch)
         return [self._unmirrored_margins(job, found) for job, found in zip(batch, logits, strict=True)]
-
-    def _mirrored_focus(self, job: Pass) -> Box:
-        return tuple(
-            slice(length - side.stop, length - side.start) if axis in job.member.mirrored else side
-            for axis, side, length in zip((-3, -2, -1), job.focus or (), self.tiling.window, strict=True)
-        )
 
     def _unmirrored_margins(self, job: Pass, logits: DeviceArray) -> DeviceArray:
         logits = self.backend.device.library.flip(logits, job.member.mirrored)
         if self._underflow:
             self._underflow.round(logits, job.window, job.member.fold)
         return self.backend.margins_of(logits[None])[0]
+
+
+def _flipped(box: Box, axes: tuple[int, ...], shape: Shape) -> Box:
+    return tuple(
+        slice(length - side.stop, length - side.start) if axis in axes else side
+        for axis, side, length in zip((-3, -2, -1), box, shape, strict=True)
+    )

@@ -1,4 +1,4 @@
-"""nnU-Net's grid of sliding windows and their Gaussian weights."""
+"""The grid of sliding windows and their weights: nnU-Net's, or one that is aligned with a network."""
 
 from collections.abc import Callable, Iterator
 from itertools import product
