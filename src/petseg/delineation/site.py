@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from petseg.errors import InputError
-from petseg.grid import Array, Box, Grid, bounding_box, grown
+from petseg.grid import Array, Box, Grid, bounding_box, grown, shifted
 from petseg.lesions import label_lesions
 from petseg.study import Study
 from petseg.volume import Volume
@@ -74,15 +74,16 @@ class Site:
                 f"the lesion's maximum, SUV {self.peak_suv:.2f}, is below the threshold of {level_suv:.2f}. "
                 "Choose another method"
             )
-        reach_mm = _FIRST_REACH_MM
+        box = self.box_around(self.peak, _FIRST_REACH_MM)
         while True:
-            box = self.box_around(self.peak, reach_mm)
             near = self.pet.cropped(box)
             region = component_at(near.array >= level_suv, index_in(box, self.peak))
             refuse_flood(near.with_array(region))
             if not _is_cut(region, box, self.pet.grid):
                 return trimmed(near.with_array(region))
-            reach_mm *= 2
+            found = shifted(bounding_box(region) or box, box)
+            found = grown(found, tuple((side.stop - side.start) // 3 for side in found), self.pet.grid.shape)
+            box = widened(found, _FIRST_REACH_MM / 2, self.pet.grid)
 
     def around(self, mask: Volume, margin_mm: float) -> Volume:
         """The PET under a mask's grid and a margin."""
