@@ -63,4 +63,6 @@ def test_the_cover_holds_every_voxel_of_the_body(tiling, seed):
     for window in tiling.covering(voxels):
         covered[grown(tiling.box(window), 0, tiling.shape)] = True
     assert covered[body].all()
-    assert tiling.touching(voxels) == [w for w in tiling if body[grown(tiling.box(w), 0, tiling.shape)].any()]
+    assert list(tiling.holding(voxels)) == [
+        w for w in tiling if body[grown(tiling.box(w), 0, tiling.shape)].any()
+    ]
