@@ -114,3 +114,11 @@ def test_a_ct_from_elsewhere_in_the_body_is_refused_or_ignored(nodule):
     with pytest.raises(InputError, match="CT does not cover"):
         delineate(elsewhere, CENTRE, "cui")
     assert np.array_equal(delineate(elsewhere, CENTRE).array, delineate(Study(nodule.pet), CENTRE).array)
+
+
+def test_a_threshold_follows_a_thin_region_round_its_corners_to_its_end():
+    suv = np.ones((150, 60, 60), np.float32)
+    suv[5:140, 10:12, 10:12] = suv[138:140, 10:55, 10:12] = suv[20:140, 53:55, 10:12] = 6
+    suv[6, 10, 10] = 8
+    study = petseg.load(petseg.Volume.from_array(suv, (4, 4, 4)))
+    np.testing.assert_array_equal(petseg.delineate(study, (10, 10, 6), method="suv4").array, suv > 4)
