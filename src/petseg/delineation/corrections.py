@@ -10,7 +10,7 @@ from petseg.delineation.delineate import outline_at
 from petseg.delineation.methods import DEFAULT_METHOD
 from petseg.delineation.site import NoOutlineError, box_under, components_touching, placed, widened
 from petseg.delineation.strokes import GROWTH, false_tumour, missed_tumour, strokes_of
-from petseg.grid import Array, Box, within
+from petseg.grid import Array, Box, box_of, within
 from petseg.study import Clicks, Study, VoxelIndex
 from petseg.volume import Volume
 
@@ -92,8 +92,7 @@ class Corrector:
                 return box, lesion[within(box, search)]
 
     def _around(self, points: Array, margin_mm: float) -> Box:
-        tight = tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
-        return widened(tight, margin_mm, self._grid)
+        return widened(box_of(points), margin_mm, self._grid)
 
 
 def _clicked_lesion(study: Study, at: VoxelIndex) -> tuple[Box, Array] | None:

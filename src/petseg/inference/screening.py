@@ -68,15 +68,15 @@ class Screening(Sweep):
 
     def _focused(self, passes: list[Pass], in_doubt: Array) -> Iterator[Pass]:
         """A window's first pass shows all of it, and the others only its doubts."""
-        seen = set(self.done)
+        seen, held = set(self.done), self.tiling.holding(in_doubt)
+        focuses = {window: self._focus(window, in_doubt[rows]) for window, rows in held.items()}
         for job in passes:
-            yield job._replace(focus=self._focus(job.window, in_doubt)) if job.window in seen else job
+            yield job._replace(focus=focuses[job.window]) if job.window in seen else job
             seen.add(job.window)
 
-    def _focus(self, window: Window, in_doubt: Array) -> Box | None:
-        voxels = in_doubt - [side.start for side in self.tiling.box(window)]
-        held = voxels[((voxels >= 0) & (voxels < self.card.window)).all(1)]
-        focus = grown(box_of(held), _FOCUS_MARGIN_VOXELS, self.card.window)
+    def _focus(self, window: Window, voxels: Array) -> Box | None:
+        tight = within(box_of(voxels), self.tiling.box(window))
+        focus = grown(tight, _FOCUS_MARGIN_VOXELS, self.card.window)
         share = prod(side.stop - side.start for side in focus) / prod(self.card.window)
         return focus if share <= _LARGEST_FOCUS_SHARE else None
 
